@@ -1,0 +1,1 @@
+//! Gravity by the fast multipole method, on GPUs and CPUs.

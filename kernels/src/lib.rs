@@ -1,0 +1,1 @@
+//! Kernels written once in Rust that run as CPU SIMD or as CUDA.

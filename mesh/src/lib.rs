@@ -1,0 +1,1 @@
+//! An adaptive octree of 8x8x8 subgrids.

@@ -1,0 +1,1 @@
+//! GPU kernel launches and copies as futures.

@@ -1,0 +1,3 @@
+//! The `tigerlily` program.
+
+fn main() {}
