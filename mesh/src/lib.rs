@@ -1,1 +1,47 @@
-//! An adaptive octree of 8x8x8 subgrids.
+//! An adaptive octree of 8³ subgrids.
+//!
+//! Every node of a [`Tree`], leaf or not, holds [`CELLS`] cells in Z-order ([`cell_index`]), and
+//! is named by a [`Key`]. A [`Domain`] places the tree in space.
+//!
+//! ```
+//! use tigerlily_mesh::{Domain, Tree};
+//!
+//! // Refine one corner three times. Nesting refines what lies around it.
+//! let refine = |key: tigerlily_mesh::Key| key.level() < 3 && key.position() == [0, 0, 0];
+//! let tree = Tree::build(Domain::centred(1.0)?, 1000, refine)?;
+//! assert_eq!(tree.depth(), 3);
+//! # Ok::<(), tigerlily_mesh::Error>(())
+//! ```
+
+mod domain;
+mod key;
+mod tree;
+
+pub use domain::Domain;
+pub use key::{Key, MAX_LEVEL};
+pub use tigerlily_kernels::{CELLS, SIDE, cell_coordinates, cell_index};
+pub use tree::{Node, Tree};
+
+/// Why a mesh cannot be built.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A width is not a number, or so extreme that volumes would overflow or vanish.
+    #[error("a width of {0:e} is out of range: it must be from 1e-60 to 1e60")]
+    Width(f64),
+    /// The tree would have more leaves than the caller allows.
+    #[error("the tree needs more than {limit} leaves")]
+    TooManyLeaves {
+        /// The most leaves allowed.
+        limit: usize,
+    },
+    /// A subgrid on [`MAX_LEVEL`] would have to be refined.
+    #[error("the tree would be more than {MAX_LEVEL} levels deep")]
+    TooDeep,
+    /// An array has no cells.
+    #[error("an array of shape {0:?} has no cells")]
+    EmptyArray([usize; 3]),
+}
+
+/// The result of building a mesh.
+pub type Result<T> = std::result::Result<T, Error>;

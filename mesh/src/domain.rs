@@ -1,0 +1,49 @@
+//! Where a tree lies in space.
+
+use crate::{Error, Key, Result, SIDE};
+
+/// The cube that a tree's root covers, centred on the origin.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Domain {
+    half_width: f64,
+}
+
+impl Domain {
+    /// The cube [−`half_width`, `half_width`]³.
+    pub fn centred(half_width: f64) -> Result<Self> {
+        Ok(Self { half_width: checked_width(half_width)? })
+    }
+
+    /// The cube whose cells on `level` are `cell_width` wide.
+    pub(crate) fn with_cell_width(cell_width: f64, level: u8) -> Result<Self> {
+        Ok(Self { half_width: checked_width(cell_width)? * half_cells(level) })
+    }
+
+    /// Half the length of an edge.
+    pub fn half_width(&self) -> f64 {
+        self.half_width
+    }
+
+    /// The width of a cell on `level`.
+    pub fn cell_width(&self, level: u8) -> f64 {
+        self.half_width / half_cells(level)
+    }
+
+    /// The centre of a cell, counted from the low corner of the subgrid `key`. It may lie outside
+    /// that subgrid.
+    pub fn cell_centre(&self, key: Key, cell: [i32; 3]) -> [f64; 3] {
+        [0, 1, 2].map(|axis| {
+            let from_corner = f64::from(key.position()[axis]) * SIDE as f64 + f64::from(cell[axis]);
+            (from_corner + 0.5 - half_cells(key.level())) * self.cell_width(key.level())
+        })
+    }
+}
+
+/// Cells of `level` between the domain's centre and a face.
+fn half_cells(level: u8) -> f64 {
+    (SIDE / 2) as f64 * f64::from_bits((1023 + u64::from(level)) << 52)
+}
+
+fn checked_width(width: f64) -> Result<f64> {
+    (1e-60..=1e60).contains(&width).then_some(width).ok_or(Error::Width(width))
+}
