@@ -49,7 +49,8 @@ fn nesting_refines_no_more_than_it_must() {
 
 #[test]
 fn arrays_are_not_padded_to_a_cube() {
-    for (shape, leaves, depth) in [([1024, 8, 8], 128, 7), ([257; 3], 35937, 6), ([1, 2, 3], 1, 0)] {
+    for (shape, leaves, depth) in [([1024, 8, 8], 128, 7), ([257; 3], 35937, 6), ([1, 2, 3], 1, 0)]
+    {
         let tree = Tree::covering(shape, 0.1, usize::MAX).unwrap();
         assert_eq!((tree.leaves().len(), tree.depth()), (leaves, depth));
         assert_eq!(tree.domain().cell_width(depth), 0.1);
