@@ -1,3 +1,7 @@
 //! The `tigerlily` program.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    tigerlily::main(std::env::args_os())
+}

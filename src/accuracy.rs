@@ -1,0 +1,50 @@
+//! How far a solve is from the exact solution.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::grid::cell_centres;
+use crate::problems::ExactSolution;
+use crate::state::{State, components};
+
+/// Mass-weighted relative errors, Σ m |computed − exact| / Σ m |exact|, at the cells' centres. One is
+/// `None` if the exact value is zero wherever there is mass.
+#[derive(Serialize)]
+pub struct Errors {
+    pub phi: Option<f64>,
+    pub g: Option<f64>,
+}
+
+impl Errors {
+    pub fn measure(state: &State, exact: &dyn ExactSolution) -> Self {
+        let [phi, gx, gy, gz] = components(&state.gravity);
+        let norm = |x: f64, y: f64, z: f64| (x * x + y * y + z * z).sqrt();
+        let [phi_error, phi_size, g_error, g_size] = state.integrate(|leaf, first| {
+            let mut sums = [0.0; 4];
+            for (cell, centre) in (first..).zip(cell_centres(&state.tree, leaf)) {
+                let (potential, [x, y, z]) = exact.gravity(centre);
+                let terms = [
+                    (phi[cell] - potential).abs(),
+                    potential.abs(),
+                    norm(gx[cell] - x, gy[cell] - y, gz[cell] - z),
+                    norm(x, y, z),
+                ];
+                for (sum, term) in sums.iter_mut().zip(terms) {
+                    *sum += state.density[cell] * term;
+                }
+            }
+            sums
+        });
+        let relative = |error: f64, size: f64| Some(error / size).filter(|ratio| ratio.is_finite());
+        Self { phi: relative(phi_error, phi_size), g: relative(g_error, g_size) }
+    }
+}
+
+impl fmt::Display for Errors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [phi, g] = [self.phi, self.g]
+            .map(|error| error.map_or("undefined".into(), |error| format!("{error:.3e}")));
+        write!(f, "phi {phi}, g {g} (relative to the exact solution, weighted by mass)")
+    }
+}

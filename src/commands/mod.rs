@@ -1,0 +1,5 @@
+//! The program's commands.
+
+pub mod devices;
+pub mod gravity;
+pub mod run;

@@ -1,0 +1,22 @@
+//! Lines for the user. Unlike `println!`, these survive a closed pipe: results go to files, so a run
+//! is worth finishing even when nobody is listening.
+
+use std::fmt::Display;
+use std::io::{Write, stderr, stdout};
+
+/// Reports progress or a result on standard output.
+pub fn report(label: &str, text: impl Display) {
+    say(format_args!("{label:<9} {text}"));
+}
+
+pub fn say(text: impl Display) {
+    let _ = writeln!(stdout(), "{text}");
+}
+
+pub fn note(text: impl Display) {
+    let _ = writeln!(stderr(), "note: {text}");
+}
+
+pub fn error(error: &anyhow::Error) {
+    let _ = writeln!(stderr(), "error: {error:#}");
+}

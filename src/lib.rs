@@ -1,0 +1,17 @@
+//! The `tigerlily` program: options, problems and output, around the gravity solver.
+//!
+//! To solve for gravity from your own code, use [`tigerlily_fmm`] instead.
+
+mod accuracy;
+mod cli;
+mod commands;
+mod console;
+mod grid;
+mod machine;
+mod npy;
+mod options;
+mod output;
+mod problems;
+mod state;
+
+pub use cli::main;

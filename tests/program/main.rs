@@ -1,0 +1,7 @@
+//! Runs the program as its users do. `TIGERLILY_BIN` names another binary to test.
+
+mod arrays;
+mod input;
+mod results;
+mod sandbox;
+mod sphere;
