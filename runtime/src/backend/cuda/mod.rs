@@ -1,0 +1,198 @@
+//! The CUDA backend, on cudarc's raw bindings.
+//!
+//! cudarc panics when a library or a symbol is missing. So nothing here calls the driver before
+//! [`probe::driver`] has succeeded, or NVRTC before [`nvrtc::version`] has.
+
+mod cache;
+mod context;
+mod exit;
+mod function;
+mod nvrtc;
+mod probe;
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::{mem, ptr};
+
+use cudarc::driver::sys::{self, CUresult};
+
+pub(crate) use self::context::Gpu;
+use self::context::{Handle, check};
+pub(crate) use self::function::Function;
+pub(crate) use self::nvrtc::DEFAULT_OPTIONS;
+pub use self::nvrtc::compile_cubin;
+pub use self::probe::{GpuInfo, Survey, Version, survey};
+use super::host::Claim;
+use super::{Driver, Job, Op, Point, Space};
+use crate::timeline::Timeline;
+use crate::{Error, Result};
+
+pub(crate) struct Cuda {
+    gpu: Gpu,
+    depth: usize,
+    streams: Vec<Handle<sys::CUstream_st>>,
+    /// `depth` for each stream.
+    events: Vec<Handle<sys::CUevent_st>>,
+}
+
+impl Cuda {
+    pub fn open(gpu: Gpu, streams: usize, depth: usize) -> Result<Self> {
+        let _bound = gpu.bind()?;
+        let mut cuda = Self { gpu, depth, streams: Vec::new(), events: Vec::new() };
+        for _ in 0..streams {
+            let (mut stream, flags) =
+                (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
+            // SAFETY: the context is bound, and the output is a local.
+            check("cuStreamCreate", unsafe { sys::cuStreamCreate(&mut stream, flags as u32) })?;
+            cuda.streams.push(Handle(stream));
+        }
+        for _ in 0..streams * depth {
+            let (mut event, flags) = (ptr::null_mut(), sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
+            // SAFETY: the context is bound, and the output is a local.
+            check("cuEventCreate", unsafe { sys::cuEventCreate(&mut event, flags as u32) })?;
+            cuda.events.push(Handle(event));
+        }
+        Ok(cuda)
+    }
+
+    pub fn gpu(&self) -> Gpu {
+        self.gpu.clone()
+    }
+
+    fn event(&self, at: Point) -> sys::CUevent {
+        self.events[at.stream * self.depth + at.event(self.depth)].0
+    }
+
+    fn allocate_device(&self, bytes: usize) -> Result<usize> {
+        let available = self.free_memory()?;
+        let refused = Error::OutOfMemory { memory: "GPU", requested: bytes as u64, available };
+        if bytes as u64 > available {
+            return Err(refused);
+        }
+        let _bound = self.gpu.bind()?;
+        let mut address = 0;
+        // SAFETY: the context is bound, and the output is a local.
+        match unsafe { sys::cuMemAlloc_v2(&mut address, bytes) } {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(refused),
+            status => check("cuMemAlloc", status).map(|()| address as usize),
+        }
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<usize> {
+        let claim = Claim::new(bytes, "pinned")?;
+        let _bound = self.gpu.bind()?;
+        let mut start = ptr::null_mut();
+        // Not write-combined, which would make the host's reads very slow.
+        // SAFETY: the context is bound, and the output is a local.
+        match unsafe { sys::cuMemHostAlloc(&mut start, bytes, sys::CU_MEMHOSTALLOC_PORTABLE) } {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => return Err(claim.refused()),
+            status => check("cuMemHostAlloc", status)?,
+        }
+        // SAFETY: this is the fresh allocation.
+        unsafe { start.cast::<u8>().write_bytes(0, bytes) };
+        Ok(start.expose_provenance())
+    }
+}
+
+fn host_pointer(address: usize) -> *mut c_void {
+    ptr::with_exposed_provenance_mut(address)
+}
+
+impl Driver for Cuda {
+    fn allocate(&self, space: Space, bytes: usize) -> Result<usize> {
+        match space {
+            Space::Device => self.allocate_device(bytes),
+            Space::Staging => self.allocate_pinned(bytes),
+        }
+    }
+
+    unsafe fn free(&self, space: Space, address: usize, _: usize) {
+        // Freeing fails only with the context lost, and then the memory is lost with it.
+        let Ok(_bound) = self.gpu.bind() else { return };
+        // SAFETY: the caller vouches for the address.
+        unsafe {
+            match space {
+                Space::Device => sys::cuMemFree_v2(address as u64),
+                Space::Staging => sys::cuMemFreeHost(host_pointer(address)),
+            };
+        }
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        let _bound = self.gpu.bind()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the context is bound, and the outputs are locals.
+        check("cuMemGetInfo", unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) })?;
+        Ok(free as u64)
+    }
+
+    unsafe fn enqueue(&self, stream: usize, job: &Arc<Job>) -> Result<()> {
+        let _bound = self.gpu.bind()?;
+        let stream = self.streams[stream].0;
+        // SAFETY: the caller vouches for the memory and the function, and the stream is ours.
+        unsafe {
+            match &job.op {
+                Op::Zero(r) | Op::CopyIn { to: r, .. } | Op::CopyOut { from: r, .. }
+                    if r.len() == 0 =>
+                {
+                    Ok(())
+                }
+                Op::Zero(to) => check(
+                    "cuMemsetD8Async",
+                    sys::cuMemsetD8Async(to.address() as u64, 0, to.len(), stream),
+                ),
+                Op::CopyIn { from, to } => {
+                    let (from, len, to) = (host_pointer(*from), to.len(), to.address() as u64);
+                    check("cuMemcpyHtoDAsync", sys::cuMemcpyHtoDAsync_v2(to, from, len, stream))
+                }
+                Op::CopyOut { from, to } => {
+                    let (to, len, from) = (host_pointer(*to), from.len(), from.address() as u64);
+                    check("cuMemcpyDtoHAsync", sys::cuMemcpyDtoHAsync_v2(to, from, len, stream))
+                }
+                Op::Launch { function, args, shape } => function.launch(stream, args, shape),
+                Op::Call { .. } => Err(Error::invalid_argument("a GPU cannot run a host form")),
+            }
+        }
+    }
+
+    fn record(&self, at: Point, _: &Arc<Timeline>) -> Result<()> {
+        let _bound = self.gpu.bind()?;
+        // SAFETY: both handles live as long as `self`.
+        check("cuEventRecord", unsafe {
+            sys::cuEventRecord(self.event(at), self.streams[at.stream].0)
+        })
+    }
+
+    fn wait(&self, stream: usize, on: Point) -> Result<()> {
+        let _bound = self.gpu.bind()?;
+        // SAFETY: both handles live as long as `self`.
+        check("cuStreamWaitEvent", unsafe {
+            sys::cuStreamWaitEvent(self.streams[stream].0, self.event(on), 0)
+        })
+    }
+
+    fn query(&self, at: Point) -> Result<bool> {
+        let _bound = self.gpu.bind()?;
+        // SAFETY: the event lives as long as `self`.
+        match unsafe { sys::cuEventQuery(self.event(at)) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => check("cuEventQuery", status).map(|()| true),
+        }
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        let (streams, events) = (mem::take(&mut self.streams), mem::take(&mut self.events));
+        self.gpu.clean_up(move || {
+            for event in events {
+                // SAFETY: we created it, and hold its last use.
+                unsafe { sys::cuEventDestroy_v2(event.0) };
+            }
+            for stream in streams {
+                // SAFETY: we created it, and hold its last use.
+                unsafe { sys::cuStreamDestroy_v2(stream.0) };
+            }
+        });
+    }
+}

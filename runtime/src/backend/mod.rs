@@ -1,0 +1,102 @@
+//! The thin, unchecked layer under the core: CUDA's streams and events, real or emulated.
+//!
+//! A backend validates nothing and owns no policy. Admission, hazard tracking and retirement live
+//! above it, so the simulated device exercises the very code that drives a GPU.
+
+pub(crate) mod cuda;
+pub(crate) mod host;
+
+use std::sync::{Arc, OnceLock};
+
+use crate::buffer::Region;
+use crate::hazards::Access;
+use crate::param::Args;
+use crate::timeline::Timeline;
+use crate::{Error, Result, Shape};
+
+/// The least alignment of every allocation.
+pub(crate) const ALIGN: usize = 128;
+
+/// Where an allocation lives.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Space {
+    Device,
+    Staging,
+}
+
+/// The moment when a stream has finished its first `seq` operations.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Point {
+    pub stream: usize,
+    pub seq: u64,
+}
+
+impl Point {
+    /// Which of its stream's `depth` events stands for this point.
+    pub fn event(self, depth: usize) -> usize {
+        (self.seq % depth as u64) as usize
+    }
+}
+
+/// Something for a stream to do. Host memory is given by address.
+pub(crate) enum Op {
+    Zero(Region),
+    CopyIn { from: usize, to: Region },
+    CopyOut { from: Region, to: usize },
+    Call { function: Arc<host::Function>, args: Args },
+    Launch { function: Arc<cuda::Function>, args: Args, shape: Shape },
+}
+
+impl Op {
+    /// Every range of device memory that the operation touches.
+    pub fn accesses(&self) -> impl Iterator<Item = (&Region, Access)> {
+        let (region, args) = match self {
+            Op::Zero(to) | Op::CopyIn { to, .. } => (Some((to, Access::Overwrite)), None),
+            Op::CopyOut { from, .. } => (Some((from, Access::Read)), None),
+            Op::Call { args, .. } | Op::Launch { args, .. } => (None, Some(args)),
+        };
+        region.into_iter().chain(args.into_iter().flat_map(Args::buffers))
+    }
+}
+
+/// A submitted operation.
+pub(crate) struct Job {
+    pub op: Op,
+    /// Set by the backend, before any later event fires, if this operation alone failed.
+    pub failure: OnceLock<Error>,
+}
+
+/// A device's memory, and a fixed number of streams with one event per queue slot.
+pub(crate) trait Driver: Send + Sync {
+    /// Allocates `bytes > 0`, aligned to [`ALIGN`]. Whatever the host can address is initialised.
+    /// May block.
+    fn allocate(&self, space: Space, bytes: usize) -> Result<usize>;
+
+    /// May block.
+    ///
+    /// # Safety
+    ///
+    /// The arguments describe one live result of [`Driver::allocate`], which nothing uses.
+    unsafe fn free(&self, space: Space, address: usize, bytes: usize);
+
+    /// The bytes that [`Space::Device`] has left. May block.
+    fn free_memory(&self) -> Result<u64>;
+
+    /// Appends a job to a stream.
+    ///
+    /// # Safety
+    ///
+    /// The job's memory and function come from this driver and stay alive until it has finished.
+    /// Every conflicting access to that memory is ordered before or after it.
+    unsafe fn enqueue(&self, stream: usize, job: &Arc<Job>) -> Result<()>;
+
+    /// Records the event of `at`, which is the end of its stream's queue. A backend that is not
+    /// polled calls [`Timeline::reap`] when the event fires, from another thread.
+    fn record(&self, at: Point, timeline: &Arc<Timeline>) -> Result<()>;
+
+    /// Holds back later work on `stream` until the event of `on`, as recorded now, has fired.
+    fn wait(&self, stream: usize, on: Point) -> Result<()>;
+
+    /// Whether the event of `at` has fired.
+    fn query(&self, at: Point) -> Result<bool>;
+}

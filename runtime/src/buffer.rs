@@ -1,0 +1,131 @@
+//! Handles onto device memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+
+use crate::backend::ALIGN;
+use crate::backend::host::Poison;
+use crate::hazards::Hazards;
+use crate::pool::Block;
+use crate::{Error, Result};
+
+/// One block of device memory, shared by its handles and by the operations in flight on it.
+pub(crate) struct Allocation {
+    pub block: Block,
+    pub hazards: Mutex<Hazards>,
+    pub poison: Mutex<Poison>,
+}
+
+/// An untyped range of an allocation.
+#[derive(Clone)]
+pub(crate) struct Region {
+    pub allocation: Arc<Allocation>,
+    pub bytes: Range<usize>,
+}
+
+impl Region {
+    /// The first `bytes` of `block`.
+    pub fn new(block: Block, bytes: usize) -> Self {
+        let allocation = Allocation { block, hazards: Mutex::default(), poison: Mutex::default() };
+        Self { allocation: Arc::new(allocation), bytes: 0..bytes }
+    }
+
+    pub fn address(&self) -> usize {
+        self.allocation.block.address() + self.bytes.start
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Narrows to `part`, which counts from this region's start and lies within it.
+    pub fn part(&self, part: Range<usize>) -> Self {
+        debug_assert!(part.start <= part.end && part.end <= self.len());
+        let bytes = self.bytes.start + part.start..self.bytes.start + part.end;
+        Self { allocation: self.allocation.clone(), bytes }
+    }
+}
+
+/// The size of `T`, if buffers can hold it.
+pub(crate) fn element_size<T>() -> Result<usize> {
+    if size_of::<T>() == 0 || align_of::<T>() > ALIGN {
+        return Err(Error::invalid_argument(format!(
+            "elements must have a size, and an alignment of at most {ALIGN}: `{}` does not",
+            std::any::type_name::<T>()
+        )));
+    }
+    Ok(size_of::<T>())
+}
+
+/// A range of elements in a device's memory.
+///
+/// Clones and [slices](Self::slice) are cheap handles onto one allocation, which returns to the
+/// pool once the last handle is gone and the last operation on it has finished.
+///
+/// Accesses are tracked by range. Two operations conflict if their ranges overlap and either
+/// writes; the one submitted later then waits, on the device. Nothing else waits.
+pub struct Buffer<T> {
+    pub(crate) region: Region,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Pod> Buffer<T> {
+    /// `region` holds whole, aligned elements of a type that [`element_size`] accepts.
+    pub(crate) fn new(region: Region) -> Self {
+        Self { region, element: PhantomData }
+    }
+
+    /// A handle onto some of these elements.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if the range is reversed or out of bounds.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => self.len(),
+        };
+        if start > end || end > self.len() {
+            return Err(Error::invalid_argument(format!(
+                "{start}..{end} is not a range within a buffer of {} elements",
+                self.len()
+            )));
+        }
+        Ok(Self::new(self.region.part(start * size_of::<T>()..end * size_of::<T>())))
+    }
+}
+
+impl<T> Buffer<T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.region.len() / size_of::<T>()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl<T> Clone for Buffer<T> {
+    fn clone(&self) -> Self {
+        Self { region: self.region.clone(), element: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

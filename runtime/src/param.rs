@@ -1,0 +1,247 @@
+//! Kernel signatures as types, and their flat, untyped form.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::{ptr, slice};
+
+use bytemuck::Pod;
+
+use crate::Buffer;
+use crate::buffer::Region;
+use crate::hazards::{Access, overlap};
+
+/// A kernel's parameter, or list of parameters.
+///
+/// | Parameter | A launch passes | The host form gets | The CUDA form gets |
+/// |---|---|---|---|
+/// | [`In<T>`] | `&Buffer<T>` | `&[T]` | `const T*` |
+/// | [`Out<T>`] | `&mut Buffer<T>` | `&mut [T]` | `T*` |
+/// | [`Value<T>`] | `T` | `T` | `T` |
+/// | a tuple of up to 12 | a tuple | a tuple | its members, in order |
+/// | `Vec<P>` | a `Vec` | a `Vec` | its elements, in order |
+///
+/// The trait is sealed.
+pub trait Param: 'static {
+    /// What a launch passes.
+    type Arg<'a>;
+    /// What the host form receives.
+    type Host<'a>;
+
+    #[doc(hidden)]
+    fn flatten(arg: &Self::Arg<'_>, args: &mut Args);
+
+    /// Appends the sizes of the CUDA parameters, or returns `None` if they depend on the launch.
+    #[doc(hidden)]
+    fn sizes(sizes: &mut Vec<usize>) -> Option<()>;
+
+    /// # Safety
+    ///
+    /// The cursor is at what `flatten` wrote for `Self`. Its buffers are host memory that nothing
+    /// else accesses in a conflicting way during `'a`.
+    #[doc(hidden)]
+    unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a>;
+}
+
+/// A buffer that the kernel only reads.
+pub struct In<T>(PhantomData<fn() -> T>);
+
+/// A buffer that the kernel writes, and may read.
+pub struct Out<T>(PhantomData<fn() -> T>);
+
+/// A value, passed by copy.
+pub struct Value<T>(PhantomData<fn() -> T>);
+
+/// The arguments of one launch. Other crates cannot name it, which seals [`Param`].
+#[derive(Default)]
+pub struct Args {
+    /// The CUDA parameters, end to end.
+    bytes: Vec<u8>,
+    parameters: Vec<Range<usize>>,
+    buffers: Vec<(Region, Access)>,
+    /// The length of each `Vec<P>`.
+    counts: Vec<usize>,
+}
+
+impl Args {
+    pub(crate) fn new<P: Param>(arg: &P::Arg<'_>) -> Self {
+        let mut args = Self { bytes: Vec::with_capacity(64), ..Self::default() };
+        P::flatten(arg, &mut args);
+        args
+    }
+
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = (&Region, Access)> {
+        self.buffers.iter().map(|(region, access)| (region, *access))
+    }
+
+    pub(crate) fn parameters(&self) -> impl Iterator<Item = &[u8]> {
+        self.parameters.iter().map(|range| &self.bytes[range.clone()])
+    }
+
+    /// Two buffers that overlap although one is written, by their places among the buffers.
+    pub(crate) fn aliased(&self) -> Option<(usize, usize)> {
+        self.buffers.iter().enumerate().find_map(|(second, (b, b_access))| {
+            let first = self.buffers[..second].iter().position(|(a, a_access)| {
+                (a_access.writes() || b_access.writes())
+                    && std::sync::Arc::ptr_eq(&a.allocation, &b.allocation)
+                    && overlap(&a.bytes, &b.bytes)
+            })?;
+            Some((first, second))
+        })
+    }
+
+    pub(crate) fn cursor(&self) -> Cursor<'_> {
+        Cursor { args: self, parameter: 0, buffer: 0, count: 0 }
+    }
+
+    fn push_value(&mut self, bytes: &[u8]) {
+        self.parameters.push(self.bytes.len()..self.bytes.len() + bytes.len());
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    fn push_buffer(&mut self, region: &Region, access: Access) {
+        self.push_value(&region.address().to_ne_bytes());
+        self.buffers.push((region.clone(), access));
+    }
+}
+
+/// Reads [`Args`] back in the order they were written.
+pub struct Cursor<'a> {
+    args: &'a Args,
+    parameter: usize,
+    buffer: usize,
+    count: usize,
+}
+
+impl<'a> Cursor<'a> {
+    fn value(&mut self) -> &'a [u8] {
+        self.parameter += 1;
+        &self.args.bytes[self.args.parameters[self.parameter - 1].clone()]
+    }
+
+    fn buffer<T>(&mut self) -> (*mut T, usize) {
+        let (region, _) = &self.args.buffers[self.buffer];
+        self.parameter += 1;
+        self.buffer += 1;
+        (ptr::with_exposed_provenance_mut(region.address()), region.len() / size_of::<T>())
+    }
+
+    fn count(&mut self) -> usize {
+        self.count += 1;
+        self.args.counts[self.count - 1]
+    }
+}
+
+impl<T: Pod> Param for In<T> {
+    type Arg<'a> = &'a Buffer<T>;
+    type Host<'a> = &'a [T];
+
+    fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
+        args.push_buffer(&arg.region, Access::Read);
+    }
+
+    fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
+        Value::<usize>::sizes(sizes)
+    }
+
+    unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> &'a [T] {
+        let (start, len) = cursor.buffer();
+        // SAFETY: this was a `Buffer<T>` in host memory, and the caller rules out writers.
+        unsafe { slice::from_raw_parts(start, len) }
+    }
+}
+
+impl<T: Pod> Param for Out<T> {
+    type Arg<'a> = &'a mut Buffer<T>;
+    type Host<'a> = &'a mut [T];
+
+    fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
+        args.push_buffer(&arg.region, Access::Update);
+    }
+
+    fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
+        Value::<usize>::sizes(sizes)
+    }
+
+    unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> &'a mut [T] {
+        let (start, len) = cursor.buffer();
+        // SAFETY: this was a `Buffer<T>` in host memory, and the caller rules out other accesses.
+        unsafe { slice::from_raw_parts_mut(start, len) }
+    }
+}
+
+impl<T: Pod> Param for Value<T> {
+    type Arg<'a> = T;
+    type Host<'a> = T;
+
+    fn flatten(arg: &T, args: &mut Args) {
+        args.push_value(bytemuck::bytes_of(arg));
+    }
+
+    fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
+        sizes.push(size_of::<T>());
+        Some(())
+    }
+
+    unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a> {
+        bytemuck::pod_read_unaligned(cursor.value())
+    }
+}
+
+impl<P: Param> Param for Vec<P> {
+    type Arg<'a> = Vec<P::Arg<'a>>;
+    type Host<'a> = Vec<P::Host<'a>>;
+
+    fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
+        args.counts.push(arg.len());
+        arg.iter().for_each(|element| P::flatten(element, args));
+    }
+
+    fn sizes(_: &mut Vec<usize>) -> Option<()> {
+        None
+    }
+
+    unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a> {
+        // SAFETY: the elements were flattened in this order.
+        (0..cursor.count()).map(|_| unsafe { P::unflatten(cursor) }).collect()
+    }
+}
+
+macro_rules! tuple {
+    ($($P:ident $index:tt)*) => {
+        #[allow(unused_variables, clippy::unused_unit, reason = "the empty tuple")]
+        impl<$($P: Param),*> Param for ($($P,)*) {
+            type Arg<'a> = ($($P::Arg<'a>,)*);
+            type Host<'a> = ($($P::Host<'a>,)*);
+
+            fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
+                $($P::flatten(&arg.$index, args);)*
+            }
+
+            fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
+                $($P::sizes(sizes)?;)*
+                Some(())
+            }
+
+            unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a> {
+                ($(
+                    // SAFETY: the members were flattened in this order.
+                    unsafe { $P::unflatten(cursor) },
+                )*)
+            }
+        }
+    };
+}
+
+tuple!();
+tuple!(A 0);
+tuple!(A 0 B 1);
+tuple!(A 0 B 1 C 2);
+tuple!(A 0 B 1 C 2 D 3);
+tuple!(A 0 B 1 C 2 D 3 E 4);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);

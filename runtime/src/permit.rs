@@ -1,0 +1,180 @@
+//! Submission: checking operations and enqueueing them, without waiting.
+
+use std::fmt;
+use std::sync::atomic::Ordering;
+
+use bytemuck::Pod;
+
+use crate::backend::{Op, Point};
+use crate::buffer::{Region, element_size};
+use crate::staging::Lease;
+use crate::timeline::{Chain, Waiter};
+use crate::{Buffer, Error, Kernel, Param, Pinned, Result, Stream, Ticket};
+
+/// What to [reserve](Stream::reserve).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// Queue slots: one per launch or copy.
+    pub operations: usize,
+    /// The size of the buffer that [`Permit::staging`] will return.
+    pub staging_bytes: usize,
+}
+
+/// The right to enqueue a chain of operations on one stream, from [`Stream::reserve`].
+///
+/// Its calls enqueue at once and never block. They run in order, perhaps interleaved with those
+/// of other permits on the stream. A call that returns an error has enqueued nothing.
+///
+/// Dropping a permit returns what it has not used, and leaves its chain to run to the end.
+pub struct Permit {
+    stream: Stream,
+    slots: usize,
+    staging: Option<Lease>,
+    staging_taken: bool,
+    chain: Chain,
+    last: Option<Point>,
+}
+
+impl Permit {
+    /// Takes over `slots` that were acquired from the stream.
+    pub(crate) fn new(stream: Stream, slots: usize, staging: Option<Lease>) -> Self {
+        Self { stream, slots, staging, staging_taken: false, chain: Chain::default(), last: None }
+    }
+
+    /// Takes the reserved staging, as `staging_bytes / size_of::<T>()` elements.
+    ///
+    /// The memory is recycled without being cleared: its contents are initialised but unspecified.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if it has been taken already.
+    pub fn staging<T: Pod>(&mut self) -> Result<Pinned<T>> {
+        element_size::<T>()?;
+        if std::mem::replace(&mut self.staging_taken, true) {
+            return Err(Error::invalid_argument("the permit's staging has been taken already"));
+        }
+        Pinned::new(self.staging.take())
+    }
+
+    /// Enqueues a kernel. Its outcome arrives with the chain's later tickets.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if no slot is left, if the kernel or a buffer is another
+    /// device's, or if an [`Out`](crate::Out) overlaps another argument. Any error of the kernel's
+    /// shape function, or of the driver.
+    pub fn launch<P: Param>(&mut self, kernel: &Kernel<P>, args: P::Arg<'_>) -> Result<()> {
+        self.enqueue(kernel.bind(&self.stream.device, &args)?)
+    }
+
+    /// Enqueues a copy that fills `to` from the start of `from`. The ticket gives `from` back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if no slot is left, if `from` is shorter than `to`, or if either
+    /// is another device's.
+    pub fn copy_in<T: Pod>(
+        &mut self,
+        from: Pinned<T>,
+        to: &mut Buffer<T>,
+    ) -> Result<Ticket<Pinned<T>>> {
+        self.copy(from, &to.region, |from, to| Op::CopyIn { from, to })
+    }
+
+    /// Enqueues a copy of all of `from` to the start of `to`. The ticket gives `to` back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if no slot is left, if `to` is shorter than `from`, or if either
+    /// is another device's.
+    pub fn copy_out<T: Pod>(
+        &mut self,
+        from: &Buffer<T>,
+        to: Pinned<T>,
+    ) -> Result<Ticket<Pinned<T>>> {
+        self.copy(to, &from.region, |to, from| Op::CopyOut { from, to })
+    }
+
+    /// Ends the chain. The ticket resolves when all of it has run, with its first failure if any.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Fault`] if the device is already known to be lost.
+    pub fn finish(mut self) -> Result<Ticket<()>> {
+        let timeline = self.stream.timeline();
+        timeline.health()?;
+        let (ticket, waiter) = Ticket::new(timeline, self.stream.index, ());
+        match self.last.take() {
+            Some(last) => timeline.close(last, &self.chain, Some(waiter)),
+            None => waiter(Ok(())),
+        }
+        Ok(ticket)
+    }
+
+    /// Enqueues an operation that names no host memory, and whose function is this device's.
+    pub(crate) fn enqueue(&mut self, op: Op) -> Result<()> {
+        let launches = matches!(op, Op::Call { .. } | Op::Launch { .. });
+        self.submit(op, None)?;
+        if launches {
+            self.stream.device.inner.launches.fetch_add(1, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn copy<T: Pod>(
+        &mut self,
+        pinned: Pinned<T>,
+        region: &Region,
+        op: fn(usize, Region) -> Op,
+    ) -> Result<Ticket<Pinned<T>>> {
+        if !pinned.is_from(&self.stream.device.inner.staging) {
+            return Err(Error::invalid_argument("the staging belongs to another device"));
+        }
+        if size_of_val(&*pinned) < region.len() {
+            return Err(Error::invalid_argument(format!(
+                "staging of {} elements is too short for a buffer of {}",
+                pinned.len(),
+                region.len() / size_of::<T>()
+            )));
+        }
+        let op = op(pinned.address(), region.clone());
+        let (ticket, waiter) = Ticket::new(self.stream.timeline(), self.stream.index, pinned);
+        self.submit(op, Some(waiter))?;
+        self.stream.device.inner.copies.fetch_add(1, Ordering::Relaxed);
+        Ok(ticket)
+    }
+
+    fn submit(&mut self, op: Op, waiter: Option<Waiter>) -> Result<()> {
+        if self.slots == 0 {
+            return Err(Error::invalid_argument("the permit's operations are used up"));
+        }
+        let pool = &self.stream.device.inner.memory;
+        if !op.accesses().all(|(region, _)| region.allocation.block.is_from(pool)) {
+            return Err(Error::invalid_argument("a buffer belongs to another device"));
+        }
+        let timeline = self.stream.timeline();
+        // SAFETY: there is a slot, and the buffers are ours. `Kernel::bind` has checked a launch's
+        // function and overlaps, and `copy` has moved a copy's staging into the waiter.
+        self.last = Some(unsafe { timeline.submit(self.stream.index, op, &self.chain, waiter) }?);
+        self.slots -= 1;
+        Ok(())
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let timeline = self.stream.timeline();
+        if let Some(last) = self.last {
+            timeline.close(last, &self.chain, None);
+        }
+        timeline.slots(self.stream.index).add_permits(self.slots);
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Permit").field("stream", &self.stream.index))
+            .field("operations", &self.slots)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,119 @@
+//! Pinned host memory for copies, and the budget that bounds it.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::{fmt, ptr, slice};
+
+use bytemuck::Pod;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::backend::{ALIGN, Driver, Space};
+use crate::buffer::element_size;
+use crate::pool::{Block, Pool};
+use crate::timeline::Timeline;
+use crate::{Error, Result};
+
+/// A semaphore grants at most `u32::MAX` at once, so one credit stands for [`ALIGN`] bytes.
+fn credits(bytes: usize) -> usize {
+    bytes.div_ceil(ALIGN)
+}
+
+pub(crate) struct Staging {
+    pub pool: Arc<Pool>,
+    pub budget: usize,
+    pub credit: Arc<Semaphore>,
+}
+
+impl Staging {
+    pub fn new(driver: Arc<dyn Driver>, budget: usize) -> Self {
+        // Room for idle blocks of other sizes keeps a program that alternates between sizes warm.
+        let pool = Pool::new(driver, Space::Staging, 2 * budget as u64);
+        Self { pool, budget, credit: Arc::new(Semaphore::new(credits(budget))) }
+    }
+
+    /// Waits, first come first served, for `count` areas of `bytes` each, all at once.
+    pub async fn lease(
+        &self,
+        count: usize,
+        bytes: usize,
+        timeline: &Timeline,
+    ) -> Result<Vec<Lease>> {
+        let wanted = u32::try_from(count * credits(bytes)).ok();
+        let requested = count.saturating_mul(bytes);
+        let Some(wanted) = wanted.filter(|_| requested <= self.budget) else {
+            return Err(Error::OverBudget {
+                resource: "staging bytes",
+                requested,
+                limit: self.budget,
+            });
+        };
+        let granted = self.credit.clone().acquire_many_owned(wanted).await;
+        let mut granted = granted.map_err(|_| timeline.fault())?;
+        let mut leases = Vec::with_capacity(count);
+        for _ in 0..count {
+            let block = self.pool.take(bytes, timeline).await?;
+            leases.push(Lease { block, bytes, _credit: granted.split(credits(bytes)) });
+        }
+        Ok(leases)
+    }
+}
+
+/// Untyped staging memory.
+pub(crate) struct Lease {
+    // Dropped before the credit, so that whoever gets the credit finds the block in the pool.
+    block: Block,
+    bytes: usize,
+    _credit: Option<OwnedSemaphorePermit>,
+}
+
+/// Host memory that a device copies to and from at full speed, aligned to 128 bytes.
+///
+/// It comes from [`Permit::staging`](crate::Permit::staging), moves into a copy and comes back in
+/// that copy's output, so the host and the device never have it at once. It counts against the
+/// staging budget until it is dropped.
+pub struct Pinned<T> {
+    /// `None` when empty.
+    lease: Option<Lease>,
+    len: usize,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Pod> Pinned<T> {
+    pub(crate) fn new(lease: Option<Lease>) -> Result<Self> {
+        let len = lease.as_ref().map_or(0, |lease| lease.bytes) / element_size::<T>()?;
+        Ok(Self { lease, len, element: PhantomData })
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.lease.as_ref().map_or(ALIGN, |lease| lease.block.address())
+    }
+
+    pub(crate) fn is_from(&self, staging: &Staging) -> bool {
+        self.lease.as_ref().is_none_or(|lease| lease.block.is_from(&staging.pool))
+    }
+}
+
+impl<T: Pod> Deref for Pinned<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the lease is sole use of `len` aligned, initialised elements, any bits are a
+        // valid `T`, and a copy in flight owns the `Pinned`, so none is running.
+        unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address()), self.len) }
+    }
+}
+
+impl<T: Pod> DerefMut for Pinned<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        let start = ptr::with_exposed_provenance_mut(self.address());
+        // SAFETY: as in `deref`, and `self` is borrowed exclusively.
+        unsafe { slice::from_raw_parts_mut(start, self.len) }
+    }
+}
+
+impl<T> fmt::Debug for Pinned<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pinned").field("len", &self.len).finish_non_exhaustive()
+    }
+}
