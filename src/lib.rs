@@ -7,6 +7,7 @@ mod cli;
 mod commands;
 mod console;
 mod grid;
+mod initial_state;
 mod machine;
 mod npy;
 mod options;
@@ -15,3 +16,4 @@ mod problems;
 mod state;
 
 pub use cli::main;
+pub use initial_state::initial_state;

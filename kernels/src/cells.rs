@@ -49,7 +49,7 @@ pub const fn neighbour_step(slot: usize) -> [i32; 3] {
 /// Finds the block at `[x, y, z]`, each from −4 to 7 blocks from a subgrid's corner: the slot of
 /// the neighbour that holds it, and its index there.
 #[inline(always)]
-pub(crate) const fn locate_block([x, y, z]: [i32; 3]) -> (usize, usize) {
+pub const fn locate_block([x, y, z]: [i32; 3]) -> (usize, usize) {
     let within = [(x & 3) as usize, (y & 3) as usize, (z & 3) as usize];
     (neighbour_slot([x >> 2, y >> 2, z >> 2]), cell_index(within))
 }

@@ -1,4 +1,70 @@
-//! Kernels written once in Rust that run as CPU SIMD or as CUDA.
+//! Kernels written once in Rust that run as CPU SIMD or as CUDA, with the same bits.
+//!
+//! A [`CellKernel`] says what happens to one cell of a [`Field`], in ordinary Rust that is generic
+//! over [`Real`]. On the CPU that code is compiled for each instruction set. For a GPU it is run
+//! once on numbers that write CUDA C instead of computing. The loops around it belong to this
+//! crate, and reach other cells only through tables that were checked when they were built.
+//!
+//! ```
+//! use tigerlily_kernels::{CELLS, Cell, CellKernel, Compiled, Field, Own, Real, Scalar, Site};
+//! use tigerlily_runtime::Device;
+//!
+//! struct Axpy;
+//!
+//! impl CellKernel for Axpy {
+//!     const NAME: &str = "axpy";
+//!     type Inputs = (Scalar, Own);
+//!
+//!     #[inline(always)]
+//!     fn cell<R: Real>(cell: &impl Cell<R>, (a, x): Self::Inputs) {
+//!         let x: R = cell.own(x).load(0);
+//!         cell.store(0, cell.scalar(a).mul_add(x, cell.previous(0)));
+//!     }
+//! }
+//!
+//! # #[tokio::main] async fn main() -> tigerlily_runtime::Result<()> {
+//! let device = Device::builder().open().await?;
+//! let axpy = Compiled::<Axpy>::load(&device, Default::default()).await?;
+//! let x = Field::upload(&device, 1, &[2.0; CELLS]).await?;
+//! let mut y = Field::upload(&device, 1, &[1.0; CELLS]).await?;
+//! axpy.on(&mut y, (3.0, &x))?.run(&device.stream()).await?;
+//! assert_eq!(y.download(&device).await?, [7.0; CELLS]);
+//! # Ok(()) }
+//! ```
 
+/// Marks a closure `#[inline(always)]`, as every closure that computes with a [`Real`] should be.
+#[macro_export]
+macro_rules! inlined {
+    ($closure:expr) => {
+        ::core::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+
+mod bundle;
 mod cells;
-pub use cells::*;
+mod cuda;
+mod field;
+mod host;
+mod inputs;
+mod kernel;
+mod launch;
+mod links;
+mod real;
+mod stencil;
+
+pub use bundle::Bundle;
+pub use cells::{
+    BLOCKS, CELLS, NEIGHBOURS, SIBLINGS, SIDE, cell_coordinates, cell_index, locate_block,
+    neighbour_slot, neighbour_step,
+};
+pub use field::Field;
+pub use host::Isa;
+pub use inputs::{Children, Convolved, Input, Inputs, Own, Parent, Partners, PerSubgrid, Scalar};
+pub use kernel::{Cell, CellKernel, Partner, Site};
+pub use launch::{Codegen, Compiled, Launch};
+pub use links::{Blocks, ChildLinks, Links, NeighbourLinks, ParentLinks};
+pub use real::Real;
+pub use stencil::{Stencil, Weights};
