@@ -41,9 +41,7 @@ pub async fn open_device(options: &MachineOptions, settings: &Settings) -> Resul
     let opened = builder.open().await;
     let device = opened.with_context(|| format!("cannot use device={}", options.device))?;
     match device.fallback_reason() {
-        Some(reason) => {
-            console::report("device", format_args!("{device}; no usable GPU: {reason}"))
-        }
+        Some(reason) => console::report("device", format_args!("{device} ({reason})")),
         None => console::report("device", &device),
     }
     Ok(device)

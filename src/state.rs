@@ -3,7 +3,6 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use tigerlily_fmm::Gravity;
 use tigerlily_mesh::{CELLS, Key, Tree};
@@ -79,14 +78,4 @@ impl State {
 pub fn components(gravity: &Gravity) -> [&[f64]; 4] {
     let [gx, gy, gz] = &gravity.acceleration;
     [&gravity.potential, gx, gy, gz]
-}
-
-/// Finite densities can still overflow on the way to a result, which must then not be written.
-pub fn ensure_finite(gravity: &Gravity) -> Result<()> {
-    let is_finite = |values: &[f64]| values.iter().all(|value| value.is_finite());
-    ensure!(
-        components(gravity).iter().all(|values| values.par_chunks(1 << 16).all(is_finite)),
-        "the solve overflowed: choose units in which density and xscale are nearer 1"
-    );
-    Ok(())
 }

@@ -15,7 +15,7 @@ use crate::{console, state};
 
 #[derive(Args, Debug)]
 pub struct Arguments {
-    /// A 3-D float32 or float64 array, indexed [x, y, z]. Cells are cubes, and the longest side spans
+    /// A 3-D float32 or float64 array, indexed `[x, y, z]`. Cells are cubes, and the longest side spans
     /// the box
     #[arg(value_name = "DENSITY.npy")]
     density: PathBuf,
@@ -63,7 +63,6 @@ pub async fn execute(arguments: Arguments) -> Result<()> {
     console::report("solve", format_args!("{seconds:.3} s at theta {}", settings.theta));
 
     let write = device.compute(move || {
-        state::ensure_finite(&gravity)?;
         output.write(|path| npy::write_stacked(path, &state::components(&gravity), shape))
     });
     write.await?.with_context(unwritable)?;

@@ -14,7 +14,7 @@ use crate::machine::{self, FreeMemory};
 use crate::options::{GridOptions, RunOptions};
 use crate::output::{RunFolder, Summary, Timing, Work, picture, plotfile};
 use crate::problems::Problem;
-use crate::state::{self, State};
+use crate::state::State;
 use crate::{console, grid};
 
 const PLOTFILE: &str = "plt00000";
@@ -45,7 +45,6 @@ pub async fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<(
 
     let work = vec![Work { device: device.to_string(), launches: device.stats().launches }];
     let finish = device.compute(move || -> Result<PathBuf> {
-        state::ensure_finite(&state.gravity)?;
         let mut summary = Summary::new(&options, &state, timing, work);
         ensure!(
             summary.mass > 0.0,

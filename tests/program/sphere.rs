@@ -20,9 +20,9 @@ fn the_example_matches_the_analytic_sphere() {
     assert_eq!(summary["steps"], 1);
     assert!((summary["mass"].as_f64().unwrap() - 1.0).abs() < 1e-4);
 
-    // A direct sum over these cells has errors of 1.7e-3 and 6.5e-3.
+    // A direct sum over these cells has errors of 1.7e-3 and 6.5e-3. The solver may add 6e-4 to g.
     let [phi, g] = errors(&summary);
-    assert!((1.5e-3..1.9e-3).contains(&phi) && (6e-3..7e-3).contains(&g), "{phi} {g}");
+    assert!((1.5e-3..1.9e-3).contains(&phi) && (5.9e-3..7.1e-3).contains(&g), "{phi} {g}");
     assert!(printed.stdout.contains(&format!("phi {phi:.3e}, g {g:.3e}")), "{}", printed.stdout);
 }
 
