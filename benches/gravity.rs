@@ -73,7 +73,9 @@ impl Case {
 
     async fn measure(self, device: &Device, settings: Settings) -> Result<Measured> {
         match self {
-            Sphere(level) | Rate(level) | Uniform(level) => self.resident(device, settings, level).await,
+            Sphere(level) | Rate(level) | Uniform(level) => {
+                self.resident(device, settings, level).await
+            }
             Reused(shape) | Fresh(shape) => self.on_host(device, settings, shape).await,
         }
     }
@@ -96,10 +98,15 @@ impl Case {
         } else {
             median(async || Ok(solver.solve(&density, &mut gravity).await?)).await?
         };
-        Ok(Measured { cells, time, device_bytes: device.stats().device_bytes_in_use as u64 })
+        Ok(Measured { cells, time, device_bytes: device.stats().device_bytes_in_use })
     }
 
-    async fn on_host(self, device: &Device, settings: Settings, shape: [usize; 3]) -> Result<Measured> {
+    async fn on_host(
+        self,
+        device: &Device,
+        settings: Settings,
+        shape: [usize; 3],
+    ) -> Result<Measured> {
         let cells = shape.iter().product();
         let density = Arc::new((0..cells).map(|i| (i as f64).sin() + 1.5).collect::<Vec<_>>());
         let mut solver = ArraySolver::new(device, shape, 0.01, settings).await?;
@@ -111,14 +118,16 @@ impl Case {
             Ok(())
         });
         let time = time.await?;
-        Ok(Measured { cells, time, device_bytes: device.stats().device_bytes_in_use as u64 })
+        Ok(Measured { cells, time, device_bytes: device.stats().device_bytes_in_use })
     }
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
-    for (label, backend, cases) in [("gpu", Backend::Cuda, GPU_CASES), ("cpu", Backend::Cpu, CPU_CASES)] {
+    for (label, backend, cases) in
+        [("gpu", Backend::Cuda, GPU_CASES), ("cpu", Backend::Cpu, CPU_CASES)]
+    {
         let device = match Device::builder().backend(backend).open().await {
             Ok(device) => device,
             Err(error) => {
@@ -131,7 +140,8 @@ async fn main() -> Result<()> {
             let name = format!("{label} {} theta-{theta}", case.name());
             if words.iter().all(|word| name.contains(word)) {
                 let settings = Settings { theta, ..Settings::default() };
-                let Measured { cells, time, device_bytes } = case.measure(&device, settings).await?;
+                let Measured { cells, time, device_bytes } =
+                    case.measure(&device, settings).await?;
                 println!(
                     "{name:46}{cells:>11} cells {:>9.3} ms {:>7.1} M cells/s {:>4} B/cell",
                     time.as_secs_f64() * 1e3,

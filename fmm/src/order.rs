@@ -2,7 +2,8 @@
 //!
 //! A *twig* is a refined subgrid, other than the root, whose children are all leaves. About seven
 //! in eight are. A twig's work belongs to the chunk that holds its leaves, so it overlaps other
-//! chunks' copies. The rest, the *trunk*, come first and by level; twigs follow in Morton order.
+//! chunks' copies. The rest, the *trunk*, come first and by level; twigs follow in the order
+//! of their leaves.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ pub(crate) struct Order {
     pub(crate) levels: Vec<Range<usize>>,
 }
 
-/// A run of leaves in Morton order, and the twigs above them.
+/// A run of leaves, and the twigs above them.
 #[derive(Clone)]
 pub(crate) struct Chunk {
     pub(crate) leaves: Range<usize>,
@@ -27,8 +28,11 @@ pub(crate) struct Chunk {
 }
 
 impl Order {
-    pub(crate) fn new(tree: Arc<Tree>) -> Self {
-        let mut in_trunk = vec![false; tree.refined().len()];
+    pub(crate) fn new(tree: Arc<Tree>, on_gpu: bool) -> Self {
+        // Twigs wait for the root. Where that leaves a GPU idle for much of the solve, it is better
+        // to count everything as trunk, which runs beside the root.
+        let all_trunk = on_gpu && tree.refined().len() <= 512;
+        let mut in_trunk = vec![all_trunk; tree.refined().len()];
         let index = |key: Option<Key>| match tree.find(key?)? {
             Node::Refined(index) => Some(index),
             Node::Leaf(_) => None,

@@ -62,7 +62,8 @@ impl Solver {
         layout: Layout,
     ) -> Result<Self> {
         settings.validate()?;
-        let order = Arc::new(device.compute(|| Order::new(tree)).await?);
+        let on_gpu = device.is_gpu();
+        let order = Arc::new(device.compute(move || Order::new(tree, on_gpu)).await?);
         let setup = Setup { device: device.clone(), order, settings };
         let (gravity, rate) = engines(&setup, codegen).await?;
         let host = Pipeline::new(layout);

@@ -76,7 +76,7 @@ async fn shuffled_completions_agree() {
 #[ignore = "needs a GPU"]
 async fn gpu_agrees_with_the_cpu_on_trees() {
     let gpu = open(Backend::Cuda).await;
-    for mesh in [Mesh::uniform(0), Mesh::uniform(1), Mesh::uniform(3), Mesh::adaptive(7)] {
+    for mesh in [Mesh::uniform(0), Mesh::uniform(1), Mesh::uniform(4), Mesh::adaptive(7)] {
         for theta in [0.34, 0.45, 0.5] {
             let expected = on_cpu(&mesh, theta).await;
             for matrix_unit in [true, false] {

@@ -106,7 +106,7 @@ async fn warm_solves_allocate_nothing(device: Device, mesh: Mesh) {
     let density = Arc::new(mesh.lopsided());
     let mut solver = mesh.solver(&device, at_theta(0.5)).await;
     solver.solve_host(density.clone()).await.unwrap();
-    let used = device.stats().device_bytes_in_use as u64;
+    let used = device.stats().device_bytes_in_use;
     assert!(used <= Solver::device_bytes(leaves) && used <= 200 * mesh.len() as u64, "{used}");
 
     let resident = Field::upload(&device, 1, &density).await.unwrap();

@@ -56,13 +56,15 @@ impl Tree {
                 return Err(Error::TooManyLeaves { limit: max_leaves });
             }
         }
-        Ok(Self::number(domain, |_| true, |key| refined.contains(&key)))
+        let (leaves, refined) = walk(|_| true, |key| refined.contains(&key));
+        Ok(Self::number(domain, leaves, refined))
     }
 
     /// Builds the tree for an array of `shape` cells that starts at the domain's low corner.
     ///
     /// All leaves are on one level. Subgrids that miss the array do not exist, so a refined
-    /// subgrid may have fewer than eight children.
+    /// subgrid may have fewer than eight children. Siblings stay together, but their families are
+    /// in C order, so that a run of leaves covers long runs of the array.
     pub fn covering(shape: [usize; 3], cell_width: f64, max_leaves: usize) -> Result<Self> {
         if shape.contains(&0) {
             return Err(Error::EmptyArray(shape));
@@ -79,7 +81,9 @@ impl Tree {
             (0..3).all(|axis| start[axis] < subgrids[axis])
         };
         let domain = Domain::with_cell_width(cell_width, depth)?;
-        Ok(Self::number(domain, exists, |key| key.level() < depth))
+        let (mut leaves, refined) = walk(exists, |key| key.level() < depth);
+        leaves.sort_by_key(|key| key.parent().map(Key::position));
+        Ok(Self::number(domain, leaves, refined))
     }
 
     /// How many leaves [`Tree::covering`] needs for `shape`, or `usize::MAX` if that overflows.
@@ -87,21 +91,7 @@ impl Tree {
         shape.iter().fold(1, |count, cells| count.saturating_mul(cells.div_ceil(SIDE)))
     }
 
-    fn number(
-        domain: Domain,
-        exists: impl Fn(Key) -> bool,
-        is_refined: impl Fn(Key) -> bool,
-    ) -> Self {
-        let (mut leaves, mut refined) = (Vec::new(), Vec::new());
-        let mut unvisited = vec![Key::ROOT];
-        while let Some(key) = unvisited.pop() {
-            if is_refined(key) {
-                refined.push(key);
-                unvisited.extend(key.children().into_iter().rev().filter(|&child| exists(child)));
-            } else {
-                leaves.push(key);
-            }
-        }
+    fn number(domain: Domain, leaves: Vec<Key>, mut refined: Vec<Key>) -> Self {
         refined.sort_by_key(|key| key.level());
         let leaf_nodes = leaves.iter().copied().zip((0..).map(Node::Leaf));
         let refined_nodes = refined.iter().copied().zip((0..).map(Node::Refined));
@@ -114,7 +104,7 @@ impl Tree {
         self.domain
     }
 
-    /// The subgrids without children, in Morton order.
+    /// The subgrids without children: in Morton order, unless the tree covers an array.
     pub fn leaves(&self) -> &[Key] {
         &self.leaves
     }
@@ -139,6 +129,21 @@ impl Tree {
     pub fn neighbours(&self, key: Key) -> [Option<Node>; NEIGHBOURS] {
         std::array::from_fn(|slot| self.find(key.neighbour(neighbour_step(slot))?))
     }
+}
+
+/// The leaves and the refined subgrids, both in Morton order.
+fn walk(exists: impl Fn(Key) -> bool, is_refined: impl Fn(Key) -> bool) -> (Vec<Key>, Vec<Key>) {
+    let (mut leaves, mut refined) = (Vec::new(), Vec::new());
+    let mut unvisited = vec![Key::ROOT];
+    while let Some(key) = unvisited.pop() {
+        if is_refined(key) {
+            refined.push(key);
+            unvisited.extend(key.children().into_iter().rev().filter(|&child| exists(child)));
+        } else {
+            leaves.push(key);
+        }
+    }
+    (leaves, refined)
 }
 
 /// Takes `step` on each axis along which that stays inside the domain.
