@@ -225,3 +225,25 @@ async fn malformed_tables_and_fields_are_refused() {
     assert!(Field::upload(&device, 0, &[]).await.is_err());
     assert!(Field::upload(&device, 2, &[0.0; 3 * CELLS]).await.is_err());
 }
+
+#[test]
+fn a_kernel_cannot_take_over_the_unchecked_code_of_another() {
+    struct Nesting<const OUTER: bool>;
+
+    impl<const OUTER: bool> CellKernel for Nesting<OUTER> {
+        const NAME: &str = "nesting";
+        type Inputs = (Scalar,);
+
+        fn cell<R: Real>(cell: &impl Cell<R>, _: Self::Inputs) {
+            if !OUTER {
+                cell.store(999, R::splat(0.0));
+                panic!("abandons its recording");
+            }
+            let inner = || Compiled::<Nesting<false>>::cuda_source(Codegen::default());
+            let _ = std::panic::catch_unwind(inner);
+        }
+    }
+
+    let source = Compiled::<Nesting<true>>::cuda_source(Codegen::default()).unwrap();
+    assert!(!source.contains("out[999"));
+}

@@ -39,6 +39,7 @@ pub(crate) fn generate<K: CellKernel>(codegen: Codegen) -> Result<(String, Usage
     let usage =
         RefCell::new(Usage { output: 0, inputs: vec![0; kinds.len()], foreign_token: false });
     let body = trace::record(|| K::cell(&CudaCell { kinds, usage: &usage }, K::Inputs::tokens()));
+    let Some(body) = body else { return refuse("cannot be compiled from inside another kernel") };
     let usage = usage.into_inner();
     if usage.foreign_token {
         return refuse("uses an input of another kernel");

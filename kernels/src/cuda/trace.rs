@@ -14,11 +14,16 @@ struct Trace {
 
 thread_local!(static TRACE: RefCell<Trace> = RefCell::default());
 
-/// The statements that `body` emits.
-pub(super) fn record(body: impl FnOnce()) -> String {
-    let outer = TRACE.take();
-    body();
-    TRACE.replace(outer).code
+/// The statements that `body` emits, or `None` inside another recording. Statements that strayed
+/// from one recording to another, as after a caught panic, would escape the checks on variables.
+pub(super) fn record(body: impl FnOnce()) -> Option<String> {
+    thread_local!(static RECORDING: RefCell<()> = const { RefCell::new(()) });
+    RECORDING.with(|recording| {
+        let _alone = recording.try_borrow_mut().ok()?;
+        TRACE.take();
+        body();
+        Some(TRACE.take().code)
+    })
 }
 
 pub(super) fn emit(statement: fmt::Arguments<'_>) {
