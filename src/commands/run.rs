@@ -39,6 +39,13 @@ pub async fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<(
         "grid",
         format_args!("{cells} cells in {leaves} leaves, down to level {depth}"),
     );
+    if depth < options.grid.max_level {
+        console::note(format_args!(
+            "max_level={} is not reached, since the problem refines nothing on level {depth}: \
+             raise min_level, or set unigrid=on",
+            options.grid.max_level
+        ));
+    }
 
     let (state, timing) = solve(&device, &options, tree, problem.clone()).await?;
     console::report("solve", format_args!("{timing}, at theta {}", options.solver.theta));

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::error::ContextKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, FromArgMatches};
@@ -60,9 +60,11 @@ impl Input {
     fn problem_kind(&self) -> Result<&'static ProblemKind> {
         let names: Vec<_> = PROBLEMS.iter().map(|kind| kind.name).collect();
         let choices = format!("the problems are: {}", names.join(", "));
-        let name = self.text("problem").with_context(|| {
-            format!("no problem is set: give an input file with a line problem=NAME; {choices}")
-        })?;
+        let Some(name) = self.text("problem") else {
+            // The user may have expected it from a `config_file` or a restart.
+            self.refuse_what_we_lack()?;
+            bail!("no problem is set: give an input file with a line problem=NAME; {choices}");
+        };
         let name = name.to_ascii_lowercase();
         if let Some(kind) = PROBLEMS.iter().find(|kind| kind.name == name) {
             return Ok(kind);

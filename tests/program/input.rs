@@ -54,6 +54,14 @@ fn octo_tigers_tuning_keys_get_one_line_of_notice() {
 }
 
 #[test]
+fn a_grid_that_stops_short_of_max_level_gets_a_notice() {
+    let sandbox = Sandbox::new();
+    let notice = "max_level=3 is not reached";
+    assert!(sandbox.succeeds("run sphere.ini --xscale=10").stderr.contains(notice));
+    assert!(!sandbox.succeeds("run sphere.ini --xscale=10 --min_level=2").stderr.contains(notice));
+}
+
+#[test]
 fn a_faulty_line_is_named() {
     let sandbox = Sandbox::new();
     for (line, phrase) in [
@@ -96,6 +104,13 @@ fn a_file_that_is_no_use_is_refused_with_the_reason() {
         sandbox.write("bad.ini", contents);
         sandbox.refuses("run bad.ini", &[phrase]);
     }
+}
+
+#[test]
+fn octo_tigers_ways_to_start_are_refused_by_name() {
+    let sandbox = Sandbox::new();
+    sandbox.refuses("run --config_file=sphere.ini", &["tigerlily run FILE"]);
+    sandbox.refuses("run --restart_filename=X.1.silo", &["restarts from checkpoints"]);
 }
 
 #[test]
