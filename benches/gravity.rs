@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tigerlily_fmm::{ArraySolver, Gravity, Settings, Solver};
-use tigerlily_kernels::Field;
-use tigerlily_runtime::{Backend, Device};
+use tigerlily_kernels::{CELLS, Field};
+use tigerlily_runtime::{Backend, Config, Pool, Spill};
 
 #[derive(Clone, Copy)]
 enum Case {
@@ -38,6 +38,8 @@ const GPU_CASES: &[Case] = &[
     Reused([100, 700, 45]),
     Reused([1024, 8, 8]),
 ];
+/// For one GPU listed twice, which shows what the halo exchange costs.
+const TWICE_CASES: &[Case] = &[Uniform(5), Sphere(6), Reused([256; 3])];
 const CPU_CASES: &[Case] =
     &[Sphere(4), Sphere(2), Uniform(4), Rate(4), Reused([256; 3]), Reused([1024, 8, 8])];
 
@@ -52,6 +54,10 @@ async fn median(mut solve: impl AsyncFnMut() -> Result<()>) -> Result<Duration> 
     }
     times.sort();
     Ok(times[times.len() / 2])
+}
+
+fn device_bytes(pool: &Pool) -> u64 {
+    pool.all_devices().iter().map(|device| device.stats().device_bytes_in_use).sum()
 }
 
 struct Measured {
@@ -71,45 +77,48 @@ impl Case {
         }
     }
 
-    async fn measure(self, device: &Device, settings: Settings) -> Result<Measured> {
+    async fn measure(self, pool: &Pool, settings: Settings) -> Result<Measured> {
         match self {
             Sphere(level) | Rate(level) | Uniform(level) => {
-                self.resident(device, settings, level).await
+                self.resident(pool, settings, level).await
             }
-            Reused(shape) | Fresh(shape) => self.on_host(device, settings, shape).await,
+            Reused(shape) | Fresh(shape) => self.on_host(pool, settings, shape).await,
         }
     }
 
-    async fn resident(self, device: &Device, settings: Settings, level: u8) -> Result<Measured> {
+    async fn resident(self, pool: &Pool, settings: Settings, level: u8) -> Result<Measured> {
         let (tree, density) = tigerlily::initial_state([
             "--problem=solid_sphere".to_owned(),
             "--hydro=off".to_owned(),
             format!("--max_level={level}"),
             format!("--unigrid={}", matches!(self, Uniform(_))),
         ])?;
-        let (cells, leaves) = (density.len(), tree.leaves().len());
-        let mut solver = Solver::new(device, Arc::new(tree), settings).await?;
-        let density = Field::upload(device, 1, &density).await?;
-        let mut gravity = Field::zeroed(device, leaves, 4).await?;
+        let cells = density.len();
+        let mut solver = Solver::new(pool, Arc::new(tree), settings).await?;
+        let (mut sources, mut gravity, mut rate) = (Vec::new(), Vec::new(), Vec::new());
+        for (device, leaves) in solver.homes() {
+            sources.push(
+                Field::upload(device, 1, &density[leaves.start * CELLS..leaves.end * CELLS])
+                    .await?,
+            );
+            gravity.push(Field::zeroed(device, leaves.len(), 4).await?);
+            if let Rate(_) = self {
+                rate.push(Field::zeroed(device, leaves.len(), 1).await?);
+            }
+        }
         let time = if let Rate(_) = self {
-            solver.solve(&density, &mut gravity).await?;
-            let mut rate = Field::zeroed(device, leaves, 1).await?;
-            median(async || Ok(solver.solve_rate(&density, &mut rate).await?)).await?
+            solver.solve(&sources, &mut gravity).await?;
+            median(async || Ok(solver.solve_rate(&sources, &mut rate).await?)).await?
         } else {
-            median(async || Ok(solver.solve(&density, &mut gravity).await?)).await?
+            median(async || Ok(solver.solve(&sources, &mut gravity).await?)).await?
         };
-        Ok(Measured { cells, time, device_bytes: device.stats().device_bytes_in_use })
+        Ok(Measured { cells, time, device_bytes: device_bytes(pool) })
     }
 
-    async fn on_host(
-        self,
-        device: &Device,
-        settings: Settings,
-        shape: [usize; 3],
-    ) -> Result<Measured> {
+    async fn on_host(self, pool: &Pool, settings: Settings, shape: [usize; 3]) -> Result<Measured> {
         let cells = shape.iter().product();
         let density = Arc::new((0..cells).map(|i| (i as f64).sin() + 1.5).collect::<Vec<_>>());
-        let mut solver = ArraySolver::new(device, shape, 0.01, settings).await?;
+        let mut solver = ArraySolver::new(pool, shape, 0.01, settings).await?;
         let mut last = Gravity::default();
         let time = median(async || {
             // Fresh vectors pay for freeing the last ones too, as they would in a loop.
@@ -118,30 +127,56 @@ impl Case {
             Ok(())
         });
         let time = time.await?;
-        Ok(Measured { cells, time, device_bytes: device.stats().device_bytes_in_use })
+        Ok(Measured { cells, time, device_bytes: device_bytes(pool) })
     }
+}
+
+/// Whether `spill=faster` keeps up with the better of the GPU alone and the CPU alone. They take
+/// turns, so that drift in the machine's speed affects all alike.
+async fn compare_spill(side: usize, pools: [Config; 3]) -> Result<()> {
+    let mut contenders = Vec::new();
+    for config in pools {
+        contenders.push((config.open().await?, Duration::MAX));
+    }
+    let settings = Settings::default();
+    for _ in 0..2 {
+        for (pool, best) in &mut contenders {
+            *best = Reused([side; 3]).measure(pool, settings).await?.time.min(*best);
+        }
+    }
+    let [gpu, cpu, faster] = [0, 1, 2].map(|index| contenders[index].1.as_secs_f64() * 1e3);
+    let ratio = faster / gpu.min(cpu);
+    println!(
+        "spill {side:3}^3: GPU {gpu:8.3} ms, CPU {cpu:8.3} ms, faster {faster:8.3} ms: {ratio:.2} of the better"
+    );
+    Ok(())
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
-    for (label, backend, cases) in
-        [("gpu", Backend::Cuda, GPU_CASES), ("cpu", Backend::Cpu, CPU_CASES)]
-    {
-        let device = match Device::builder().backend(backend).open().await {
-            Ok(device) => device,
+    let is_wanted = |name: &str| words.iter().all(|word| name.contains(word));
+    let faster = Pool::builder().backend(Backend::Cuda).gpus([0]);
+    let (gpu, cpu) = (faster.clone().spill(Spill::Never), Pool::builder().backend(Backend::Cpu));
+    let pools = [
+        ("gpu", gpu.clone(), GPU_CASES),
+        ("twice", gpu.clone().gpus([0, 0]), TWICE_CASES),
+        ("cpu", cpu.clone(), CPU_CASES),
+    ];
+    for (label, config, cases) in pools {
+        let pool = match config.open().await {
+            Ok(pool) => pool,
             Err(error) => {
                 println!("{label}: skipped: {error}");
                 continue;
             }
         };
-        println!("{label}: {device}");
+        println!("{label}: {pool}");
         for (case, theta) in cases.iter().flat_map(|case| [(case, 0.5), (case, 0.34)]) {
             let name = format!("{label} {} theta-{theta}", case.name());
-            if words.iter().all(|word| name.contains(word)) {
+            if is_wanted(&name) {
                 let settings = Settings { theta, ..Settings::default() };
-                let Measured { cells, time, device_bytes } =
-                    case.measure(&device, settings).await?;
+                let Measured { cells, time, device_bytes } = case.measure(&pool, settings).await?;
                 println!(
                     "{name:46}{cells:>11} cells {:>9.3} ms {:>7.1} M cells/s {:>4} B/cell",
                     time.as_secs_f64() * 1e3,
@@ -149,6 +184,14 @@ async fn main() -> Result<()> {
                     device_bytes / cells as u64,
                 );
             }
+        }
+    }
+    if gpu.clone().open().await.is_ok() {
+        for side in [8, 16, 32, 48, 64, 160]
+            .into_iter()
+            .filter(|side| is_wanted(&format!("spill {side}^3")))
+        {
+            compare_spill(side, [gpu.clone(), cpu.clone(), faster.clone()]).await?;
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches, arg, value_parser};
 
 use crate::commands::{devices, gravity, run};
-use crate::options::{self, Input, MachineOptions};
+use crate::options::{self, Input};
 use crate::{console, machine};
 
 /// Runs the program on `arguments`, the first of which is its name.
@@ -55,11 +55,11 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
             let file = matches.get_one::<PathBuf>("FILE");
             let input = Input::gather(file.map(PathBuf::as_path), matches)?;
             let (options, problem) = input.resolve()?;
-            block_on(options.machine, run::execute(options, problem))
+            block_on(machine::threads(&options.machine), run::execute(options, problem))
         }
         Some(("gravity", matches)) => {
             let arguments = gravity::Arguments::from_arg_matches(matches)?;
-            block_on(arguments.machine, gravity::execute(arguments))
+            block_on(machine::threads(&arguments.machine), gravity::execute(arguments))
         }
         _ => {
             devices::execute();
@@ -68,9 +68,9 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
     }
 }
 
-fn block_on(options: MachineOptions, command: impl Future<Output = Result<()>>) -> Result<()> {
+fn block_on(threads: usize, command: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(machine::threads(&options))
+        .worker_threads(threads)
         .enable_all()
         .build()
         .context("cannot start the worker threads")?

@@ -17,3 +17,7 @@ mod state;
 
 pub use cli::main;
 pub use initial_state::initial_state;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

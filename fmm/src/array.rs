@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use tigerlily_kernels::Codegen;
 use tigerlily_mesh::Tree;
-use tigerlily_runtime::Device;
+use tigerlily_runtime::Pool;
 
+use crate::crew::Problem;
 use crate::host::Layout;
 use crate::solver::device_bytes;
 use crate::{Gravity, Result, Settings, Solver};
@@ -22,17 +23,24 @@ pub struct ArraySolver(Solver);
 impl ArraySolver {
     /// Builds a solver for arrays of `shape`, `[nx, ny, nz]`.
     pub async fn new(
-        device: &Device,
+        pool: &Pool,
         shape: [usize; 3],
         cell_width: f64,
         settings: Settings,
     ) -> Result<Self> {
         settings.validate()?;
         // No tree is built for an array whose density alone exceeds the free memory.
-        let max_leaves = device.free_memory().await? / device_bytes(1, 0);
-        let tree = device.compute(move || Tree::covering(shape, cell_width, max_leaves as usize));
+        let mut free = pool.cpu().free_memory().await?;
+        for gpu in pool.healthy().filter(|device| device.is_gpu()) {
+            free = free.saturating_add(gpu.free_memory().await?);
+        }
+        let max_leaves = free / device_bytes(1, 0);
+        let tree =
+            pool.cpu().compute(move || Tree::covering(shape, cell_width, max_leaves as usize));
         let (tree, layout) = (Arc::new(tree.await??), Layout::Array(shape));
-        Solver::build(device, tree, settings, Codegen::default(), layout).await.map(Self)
+        Solver::build(pool, Problem::new(pool, tree, settings, Codegen::default(), layout))
+            .await
+            .map(Self)
     }
 
     /// An upper estimate of the device memory that a solve takes.

@@ -12,10 +12,12 @@ use crate::list::{self, Centres};
 use crate::math::{GRAVITY, RATE};
 use crate::order::{Chunk, Order};
 use crate::passes::{Kernels, Passes, Shared};
+use crate::spread::Spread;
 use crate::tables::ChunkTables;
+use crate::trunk::{Exchanges, enqueue_trunk};
 use crate::{Method, Result, Settings};
 
-/// What all solves on one tree have in common.
+/// What all solves on one part of a tree have in common.
 #[derive(Clone)]
 pub(crate) struct Setup {
     pub(crate) device: Device,
@@ -31,8 +33,12 @@ impl Setup {
 
 /// One of the two solves.
 pub(crate) enum Engine<const OUTPUTS: usize> {
-    Stencil(Arc<Shared>, Box<Kernels<OUTPUTS>>),
-    List(Arc<Mutex<Centres>>),
+    Stencil {
+        parts: Vec<(Arc<Shared>, Kernels<OUTPUTS>)>,
+        exchanges: Arc<Exchanges>,
+    },
+    /// It has a single part.
+    List(Setup, Arc<Mutex<Centres>>),
 }
 
 type Engines = (Engine<GRAVITY>, Engine<RATE>);
@@ -42,72 +48,90 @@ type Engines = (Engine<GRAVITY>, Engine<RATE>);
 /// The body of an `async fn` is compiled in each crate that awaits it. The box keeps the kernels
 /// in this one.
 #[inline(never)]
-pub(crate) fn engines(setup: &Setup, codegen: Codegen) -> BoxFuture<'_, Result<Engines>> {
-    Box::pin(load_engines(setup, codegen))
+pub(crate) fn engines<'a>(
+    spread: &'a Spread,
+    parts: &'a [Setup],
+    codegen: Codegen,
+) -> BoxFuture<'a, Result<Engines>> {
+    Box::pin(load_engines(spread, parts, codegen))
 }
 
-async fn load_engines(setup: &Setup, codegen: Codegen) -> Result<Engines> {
-    let Setup { device, order, settings } = setup;
-    if settings.method == Method::List {
-        let centres = Arc::default();
-        return Ok((Engine::List(Arc::clone(&centres)), Engine::List(centres)));
+async fn load_engines(spread: &Spread, parts: &[Setup], codegen: Codegen) -> Result<Engines> {
+    if parts[0].settings.method == Method::List {
+        let (setup, centres) = (&parts[0], Arc::default());
+        return Ok((
+            Engine::List(setup.clone(), Arc::clone(&centres)),
+            Engine::List(setup.clone(), centres),
+        ));
     }
-    let (gravity, rate, shared) = try_join!(
-        Kernels::load(device, *settings, codegen),
-        Kernels::load(device, *settings, codegen),
-        Shared::new(device, order, *settings, codegen),
-    )?;
-    let shared = Arc::new(shared);
+    let (mut gravity, mut rate) = (Vec::new(), Vec::new());
+    // One at a time, so that the first GPU fills the kernel cache for the others.
+    for Setup { device, order, settings } in parts {
+        let (for_gravity, for_rate, shared) = try_join!(
+            Kernels::load(device, *settings, codegen),
+            Kernels::load(device, *settings, codegen),
+            Shared::new(device, order, *settings, codegen),
+        )?;
+        let shared = Arc::new(shared);
+        gravity.push((shared.clone(), for_gravity));
+        rate.push((shared, for_rate));
+    }
+    let exchanges = Arc::new(Exchanges::new(spread, parts).await?);
     Ok((
-        Engine::Stencil(shared.clone(), Box::new(gravity)),
-        Engine::Stencil(shared, Box::new(rate)),
+        Engine::Stencil { parts: gravity, exchanges: exchanges.clone() },
+        Engine::Stencil { parts: rate, exchanges },
     ))
 }
 
-/// The field that a solve reads, and the one that it writes.
+/// The field that a part reads, with room for its ghosts, and the one that it writes.
 pub(crate) struct Fields {
     pub(crate) source: Field,
     pub(crate) result: Field,
 }
 
 impl<const OUTPUTS: usize> Engine<OUTPUTS> {
-    fn passes<'a>(&'a self, Fields { source, result }: &'a Fields) -> Option<Passes<'a, OUTPUTS>> {
-        let Self::Stencil(shared, kernels) = self else { return None };
+    fn passes<'a>(&'a self, part: usize, fields: &'a [Fields]) -> Option<Passes<'a, OUTPUTS>> {
+        let Self::Stencil { parts, .. } = self else { return None };
+        let ((shared, kernels), Fields { source, result }) = (&parts[part], &fields[part]);
         Some(Passes { shared, kernels, source, result })
     }
 
-    /// What can run as soon as a chunk's part of the source is there.
-    pub(crate) fn rise(&self, fields: &Fields, chunk: &ChunkTables) -> Result<Vec<Launch>> {
-        self.passes(fields).map(|passes| passes.upward(&chunk.twigs)).into_iter().collect()
+    /// What can run as soon as a chunk's share of the source is there.
+    pub(crate) fn rise(
+        &self,
+        part: usize,
+        fields: &[Fields],
+        chunk: &ChunkTables,
+    ) -> Result<Vec<Launch>> {
+        self.passes(part, fields).map(|passes| passes.upward(&chunk.twigs)).into_iter().collect()
     }
 
-    /// Enqueues what needs all of the source.
-    pub(crate) async fn middle(
-        &self,
-        setup: &Setup,
-        stream: &Stream,
-        fields: &Fields,
-    ) -> Result<()> {
-        let Fields { source, result } = fields;
+    /// Enqueues what needs all of the source, on a stream for each part.
+    pub(crate) async fn middle(&self, streams: &[Stream], fields: &[Fields]) -> Result<()> {
         match self {
-            Self::Stencil(shared, kernels) => {
-                Passes { shared, kernels, source, result }
-                    .enqueue_trunk(&setup.device, stream)
-                    .await
+            Self::Stencil { exchanges, .. } => {
+                let parts: Vec<_> =
+                    (0..fields.len()).filter_map(|part| self.passes(part, fields)).collect();
+                enqueue_trunk(&parts, streams, exchanges).await
             }
-            Self::List(centres) => {
-                let source = source.download(&setup.device).await?;
-                let (tree, settings) = (setup.order.tree.clone(), setup.settings);
+            Self::List(Setup { device, order, settings }, centres) => {
+                let source = fields[0].source.download(device).await?;
+                let (tree, settings) = (order.tree.clone(), *settings);
                 let mut centres = centres.clone().lock_owned().await;
                 let solve = move || list::solve::<OUTPUTS>(&tree, settings, &source, &mut centres);
-                let values = setup.device.compute(solve).await?;
-                Ok(result.clone().write(&setup.device, &values).await?)
+                let values = device.compute(solve).await?;
+                Ok(fields[0].result.clone().write(device, &values).await?)
             }
         }
     }
 
-    /// What then completes a chunk's part of the result.
-    pub(crate) fn finish(&self, fields: &Fields, chunk: &ChunkTables) -> Result<Vec<Launch>> {
-        self.passes(fields).map_or(Ok(Vec::new()), |passes| passes.downward(chunk))
+    /// What then completes a chunk's share of the result.
+    pub(crate) fn finish(
+        &self,
+        part: usize,
+        fields: &[Fields],
+        chunk: &ChunkTables,
+    ) -> Result<Vec<Launch>> {
+        self.passes(part, fields).map_or(Ok(Vec::new()), |passes| passes.downward(chunk))
     }
 }

@@ -3,15 +3,16 @@
 //! Densities go in, and the potential and acceleration come out, with G = 1 and isolated
 //! boundaries. Net force and net torque vanish to rounding, and every device gives the same bits.
 //! [`ArraySolver`] takes a plain 3-D array. [`Solver`] takes the leaves of an adaptive
-//! [`Tree`](tigerlily_mesh::Tree), on the host or resident on the device.
+//! [`Tree`](tigerlily_mesh::Tree), on the host or resident on the GPUs. [`NearField`] offers
+//! one kernel of the method to applications that run a task for each subgrid.
 //!
 //! ```
 //! use tigerlily_fmm::{ArraySolver, Settings};
-//! use tigerlily_runtime::Device;
+//! use tigerlily_runtime::Pool;
 //!
 //! # #[tokio::main] async fn main() -> tigerlily_fmm::Result<()> {
-//! let device = Device::builder().open().await?;
-//! let mut solver = ArraySolver::new(&device, [10, 20, 30], 1.0, Settings::default()).await?;
+//! let pool = Pool::builder().open().await?;
+//! let mut solver = ArraySolver::new(&pool, [10, 20, 30], 1.0, Settings::default()).await?;
 //! let mut density = vec![0.0; 10 * 20 * 30];
 //! density[0] = 1.0;
 //! let gravity = solver.solve(density).await?;
@@ -22,18 +23,26 @@
 //! ```
 
 mod array;
+mod crew;
+mod crews;
 mod engine;
 mod host;
 mod kernels;
 mod list;
 mod math;
+mod near;
 mod order;
 mod passes;
+mod resident;
 mod settings;
 mod solver;
+mod spill;
+mod spread;
 mod tables;
+mod trunk;
 
 pub use array::ArraySolver;
+pub use near::NearField;
 pub use passes::cuda_sources;
 pub use settings::{Method, Settings};
 pub use solver::Solver;
@@ -71,9 +80,9 @@ pub enum Error {
         expected: usize,
     },
     /// A density is negative or not finite, or a rate is not finite.
-    #[error("{value} in {cell} is not a valid {quantity}")]
+    #[error("{value:?} in {cell} is not a valid {quantity}")]
     Source {
-        /// What was given: a density or its rate of change.
+        /// What was given: a density or its rate of change, with its rule.
         quantity: &'static str,
         /// The first such cell in the caller's order.
         cell: String,
@@ -83,7 +92,7 @@ pub enum Error {
     /// The sources are so large that the result is not finite.
     #[error("the result overflows a 64-bit float; use units that make the density smaller")]
     Overflow,
-    /// A rate was given before any density.
+    /// A rate was given before any density, or a resident rate after a density on the host.
     #[error("a solve for a rate of change needs a finished solve for the density before it")]
     NoDensity,
     /// The host has no room for the result.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::try_join;
 use tigerlily_kernels::{
-    CellKernel, Codegen, Compiled, Field, Launch, ParentLinks, Stencil, Weights,
+    CellKernel, Codegen, Compiled, Field, Gather, Launch, ParentLinks, Stencil, Weights,
 };
 use tigerlily_runtime::{Device, Needs, Stream, Ticket};
 
@@ -20,8 +20,8 @@ use crate::{Result, SELF_POTENTIAL, Settings};
 /// What the solves for the density and for its rate share.
 pub(crate) struct Shared {
     correction: f64,
-    multipoles: Field,
-    locals: Field,
+    pub(crate) multipoles: Field,
+    pub(crate) locals: Field,
     /// The trunk by level, from the root down.
     levels: Vec<RefinedTables>,
     /// The trunk below the root, whose levels interact in one launch before any inherits.
@@ -68,15 +68,16 @@ impl Shared {
         for level in &order.levels {
             levels.push(RefinedTables::new(device, order, level.clone()).await?);
         }
-        let below_root = order.trunk_len().min(1)..order.trunk_len();
+        let below_root =
+            order.levels.first().map_or(order.twigs.start, |root| root.end)..order.twigs.start;
         Ok(Self {
             correction: settings.correction_factor(),
-            multipoles: Field::zeroed(device, order.refined.len(), MULTIPOLE_VARIABLES).await?,
+            multipoles: Field::zeroed(device, order.stored_multipoles, MULTIPOLE_VARIABLES).await?,
             locals: Field::zeroed(device, order.refined.len(), LOCAL_VARIABLES).await?,
             levels,
             no_parents: ParentLinks::to_parents(device, &vec![None; below_root.len()]).await?,
             below_root: RefinedTables::new(device, order, below_root).await?,
-            stencils: Stencils::new(device, settings, order.refined.is_empty()).await?,
+            stencils: Stencils::new(device, settings, order.tree.refined().is_empty()).await?,
             downward: Compiled::load(device, codegen).await?,
         })
     }
@@ -97,18 +98,23 @@ impl<const OUTPUTS: usize> Kernels<OUTPUTS> {
         settings: Settings,
         codegen: Codegen,
     ) -> Result<Self> {
-        let partners = settings.partner_blocks();
-        let weight =
-            |offset, target, source| resized(unit_source(cell_offset(offset, target, source)));
         let (upward, interact, leaves, leaf_pairs, weights) = try_join!(
             Compiled::load(device, codegen),
             Compiled::load(device, codegen),
             Compiled::load(device, codegen),
             Compiled::load(device, codegen),
-            Weights::new(device, &partners, weight),
+            leaf_weights(device, settings),
         )?;
         Ok(Self { upward, interact, leaves, leaf_pairs, weights })
     }
+}
+
+pub(crate) async fn leaf_weights<const OUTPUTS: usize>(
+    device: &Device,
+    settings: Settings,
+) -> tigerlily_runtime::Result<Weights<OUTPUTS>> {
+    let weight = |offset, target, source| resized(unit_source(cell_offset(offset, target, source)));
+    Weights::new(device, &settings.partner_blocks(), weight).await
 }
 
 /// φ and g that a cell of unit density at `offset` gives.
@@ -122,7 +128,7 @@ fn unit_source(offset: [i32; 3]) -> [f64; GRAVITY] {
     [-1.0 / squared.sqrt(), x / cubed, y / cubed, z / cubed]
 }
 
-/// One solve from `source` to `result`.
+/// One part's share of a solve from `source` to `result`.
 pub(crate) struct Passes<'a, const OUTPUTS: usize> {
     pub(crate) shared: &'a Shared,
     pub(crate) kernels: &'a Kernels<OUTPUTS>,
@@ -158,27 +164,34 @@ impl<const OUTPUTS: usize> Passes<'_, OUTPUTS> {
         Ok(launch.only(&tables.occupied)?)
     }
 
-    /// Enqueues all the work of the trunk, which follows every chunk's [`upward`](Self::upward).
-    /// The runtime makes whatever reads its results wait for them, and inherit its failures.
-    pub(crate) async fn enqueue_trunk(&self, device: &Device, stream: &Stream) -> Result<()> {
-        let Shared { multipoles, locals, levels, below_root, stencils, .. } = self.shared;
-        let Some((root, lower)) = levels.split_first() else { return Ok(()) };
-        let upward: Result<Vec<_>> = levels.iter().rev().map(|level| self.upward(level)).collect();
-        enqueue(device, stream, &upward?).await?;
+    /// The trunk's tables on a level, if this part has any of it.
+    fn level(&self, level: usize) -> Option<&RefinedTables> {
+        self.shared.levels.get(level).filter(|tables| !tables.slots.is_empty())
+    }
 
-        // The root has few cells with many partners each, so it runs beside the other levels.
-        let root = self.interact(root, &stencils.root, &root.parents)?;
-        enqueue(device, &device.stream(), &[root]).await?;
+    pub(crate) fn trunk_upward(&self, level: usize) -> Result<Option<Launch>> {
+        self.level(level).map(|tables| self.upward(tables)).transpose()
+    }
 
-        let mut launches =
-            vec![self.interact(below_root, &stencils.far, &self.shared.no_parents)?];
-        for level in lower {
-            let inputs = (&multipoles.slice(level.slots.clone())?, (locals, &level.parents));
-            let launch =
-                self.shared.downward.on(&mut locals.slice(level.slots.clone())?, inputs)?;
-            launches.push(launch.only(&level.occupied)?);
-        }
-        enqueue(device, stream, &launches).await.map(drop)
+    pub(crate) fn root_interact(&self) -> Result<Option<Launch>> {
+        let stencil = &self.shared.stencils.root;
+        self.level(0).map(|root| self.interact(root, stencil, &root.parents)).transpose()
+    }
+
+    /// All levels below the root, before any inherits.
+    pub(crate) fn trunk_interact(&self) -> Result<Option<Launch>> {
+        let Shared { below_root, stencils, no_parents, .. } = self.shared;
+        (!below_root.slots.is_empty())
+            .then(|| self.interact(below_root, &stencils.far, no_parents))
+            .transpose()
+    }
+
+    pub(crate) fn trunk_downward(&self, level: usize) -> Result<Option<Launch>> {
+        let Shared { multipoles, locals, downward, .. } = self.shared;
+        let Some(tables) = self.level(level) else { return Ok(None) };
+        let inputs = (&multipoles.slice(tables.slots.clone())?, (locals, &tables.parents));
+        let launch = downward.on(&mut locals.slice(tables.slots.clone())?, inputs)?;
+        Ok(Some(launch.only(&tables.occupied)?))
     }
 
     /// Finishes a chunk, after the trunk.
@@ -203,13 +216,9 @@ impl<const OUTPUTS: usize> Passes<'_, OUTPUTS> {
 }
 
 /// Enqueues `launches` in as few chains as the queue's depth allows. The ticket is the last one's.
-pub(crate) async fn enqueue(
-    device: &Device,
-    stream: &Stream,
-    launches: &[Launch],
-) -> Result<Option<Ticket<()>>> {
+pub(crate) async fn enqueue(stream: &Stream, launches: &[Launch]) -> Result<Option<Ticket<()>>> {
     let mut last = None;
-    for chain in launches.chunks(device.queue_depth()) {
+    for chain in launches.chunks(stream.device().queue_depth()) {
         let mut permit =
             stream.reserve(Needs { operations: chain.len(), staging_bytes: 0 }).await?;
         chain.iter().try_for_each(|launch| launch.enqueue(&mut permit))?;
@@ -234,5 +243,6 @@ pub fn cuda_sources(codegen: Codegen) -> Result<Vec<(&'static str, String)>> {
         source::<LeafPairs<GRAVITY>>,
         source::<LeafPairs<RATE>>,
     ];
-    sources.iter().map(|source| source(codegen)).collect()
+    let gather = (Gather::CUDA.0, Gather::CUDA.1.into());
+    sources.iter().map(|source| source(codegen)).chain([Ok(gather)]).collect()
 }

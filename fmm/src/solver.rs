@@ -1,21 +1,22 @@
 //! The solver for a tree.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tigerlily_kernels::{Codegen, Field};
 use tigerlily_mesh::Tree;
-use tigerlily_runtime::Device;
+use tigerlily_runtime::{Device, Pool};
 
-use crate::engine::{Engine, Fields, Setup, engines};
-use crate::host::{Layout, Pipeline};
+use crate::crew::{Crew, Problem};
+use crate::crews::Crews;
+use crate::host::Layout;
 use crate::kernels::{LOCAL_VARIABLES, MULTIPOLE_VARIABLES};
 use crate::math::{GRAVITY, RATE};
-use crate::order::{Chunk, Order};
-use crate::passes::enqueue;
-use crate::tables::ChunkTables;
+use crate::resident::check_fields;
+use crate::spill::Site;
 use crate::{Error, Gravity, Result, Settings};
 
-/// Solves for gravity on the leaves of one [`Tree`], on one device.
+/// Solves for gravity on the leaves of one [`Tree`], shared among a pool's GPUs.
 ///
 /// Values go leaf by leaf in the order of [`Tree::leaves`], and within a leaf in the order of
 /// [`cell_index`](tigerlily_mesh::cell_index). The first solve of each kind sets up its tables;
@@ -25,14 +26,15 @@ use crate::{Error, Gravity, Result, Settings};
 /// Dropping the future of any solve leaves the solver usable. Work already started runs on, a
 /// resident result is unspecified, and a solve for a rate needs a new solve for the density.
 pub struct Solver {
-    setup: Setup,
-    gravity: Engine<GRAVITY>,
-    rate: Engine<RATE>,
-    /// Whether the last solve for the density finished, and so left its centres of mass.
-    has_centres: bool,
-    /// All leaves as one chunk, for resident data.
-    whole: Option<ChunkTables>,
-    host: Pipeline,
+    crews: Crews,
+    /// Where the last solve for the density left its centres of mass, if it finished.
+    centres: Option<Centres>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Centres {
+    Resident,
+    Host(Site),
 }
 
 impl Solver {
@@ -40,67 +42,72 @@ impl Solver {
     ///
     /// # Cancel safety
     /// Dropping the future frees all that it has allocated.
-    pub async fn new(device: &Device, tree: Arc<Tree>, settings: Settings) -> Result<Self> {
-        Self::with_codegen(device, tree, settings, Codegen::default()).await
+    pub async fn new(pool: &Pool, tree: Arc<Tree>, settings: Settings) -> Result<Self> {
+        Self::with_codegen(pool, tree, settings, Codegen::default()).await
     }
 
     /// As [`Solver::new`], with a choice of instructions. That never changes the result.
     pub async fn with_codegen(
-        device: &Device,
+        pool: &Pool,
         tree: Arc<Tree>,
         settings: Settings,
         codegen: Codegen,
     ) -> Result<Self> {
-        Self::build(device, tree, settings, codegen, Layout::Leaves).await
+        Self::build(pool, Problem::new(pool, tree, settings, codegen, Layout::Leaves)).await
     }
 
-    pub(crate) async fn build(
-        device: &Device,
-        tree: Arc<Tree>,
-        settings: Settings,
-        codegen: Codegen,
-        layout: Layout,
-    ) -> Result<Self> {
-        settings.validate()?;
-        let on_gpu = device.is_gpu();
-        let order = Arc::new(device.compute(move || Order::new(tree, on_gpu)).await?);
-        let setup = Setup { device: device.clone(), order, settings };
-        let (gravity, rate) = engines(&setup, codegen).await?;
-        let host = Pipeline::new(layout);
-        Ok(Self { setup, gravity, rate, has_centres: false, whole: None, host })
+    pub(crate) async fn build(pool: &Pool, problem: Problem) -> Result<Self> {
+        problem.settings.validate()?;
+        Ok(Self { crews: Crews::new(pool, problem).await?, centres: None })
     }
 
-    /// An upper estimate of the device memory that a solve takes on a tree built by
+    /// The devices that hold resident data, each with its run of [`Tree::leaves`]. A resident solve
+    /// takes a field for each, in this order.
+    pub fn homes(&self) -> impl Iterator<Item = (&Device, Range<usize>)> {
+        self.crews.home.parts.iter().map(|part| (&part.device, part.order.leaves.clone()))
+    }
+
+    /// An upper estimate of the memory, on one device, that a solve takes on a tree built by
     /// [`Tree::build`], with its density and result.
     pub fn device_bytes(leaves: usize) -> u64 {
         device_bytes(leaves, leaves / 7)
     }
 
-    /// Solves for data on the device. `density` has one variable, and `gravity` four: φ and g.
+    /// Solves for data at its [homes](Solver::homes). `density` has one variable, and `gravity`
+    /// four: φ and g.
     ///
     /// The density is not checked: one that is negative or not finite spoils the whole result.
-    pub async fn solve(&mut self, density: &Field, gravity: &mut Field) -> Result<()> {
-        let fields = self.resident_fields(density, gravity, GRAVITY).await?;
-        self.has_centres = false;
-        solve_resident(&self.setup, &self.gravity, &mut self.whole, &fields).await?;
-        self.has_centres = true;
+    pub async fn solve(&mut self, density: &[Field], gravity: &mut [Field]) -> Result<()> {
+        let Crew { parts, gravity: engine, resident, host, .. } = &mut self.crews.home;
+        check_fields("source", parts, density, 1)?;
+        check_fields("result", parts, gravity, GRAVITY)?;
+        self.centres = None;
+        host.settle().await;
+        resident.solve(parts, engine, density, gravity).await?;
+        self.centres = Some(Centres::Resident);
         Ok(())
     }
 
-    /// Solves for ∂φ/∂t from ∂ρ/∂t on the device; both fields have one variable. It expands about
-    /// the centres of mass of the last density, which makes Σ ρ ∂φ/∂t = Σ φ ∂ρ/∂t to rounding.
+    /// Solves for ∂φ/∂t from ∂ρ/∂t, after [`Solver::solve`]; both have one variable. It expands about
+    /// the centres of mass of that density, which makes Σ ρ ∂φ/∂t = Σ φ ∂ρ/∂t to rounding.
     pub async fn solve_rate(
         &mut self,
-        density_rate: &Field,
-        potential_rate: &mut Field,
+        density_rate: &[Field],
+        potential_rate: &mut [Field],
     ) -> Result<()> {
-        self.has_centres.then_some(()).ok_or(Error::NoDensity)?;
-        let fields = self.resident_fields(density_rate, potential_rate, RATE).await?;
-        solve_resident(&self.setup, &self.rate, &mut self.whole, &fields).await
+        let Some(Centres::Resident) = self.centres else { return Err(Error::NoDensity) };
+        let Crew { parts, rate, resident, host, .. } = &mut self.crews.home;
+        check_fields("source", parts, density_rate, 1)?;
+        check_fields("result", parts, potential_rate, RATE)?;
+        host.settle().await;
+        resident.solve(parts, rate, density_rate, potential_rate).await
     }
 
     /// Solves for data on the host, with a tokio task for each chunk of leaves, so that packing,
     /// copies and kernels overlap. Pass an `Arc` to keep the density.
+    ///
+    /// The pool's spill policy may give the CPU some or all of it. If a GPU faults, that solve fails,
+    /// and the next goes on without it.
     pub async fn solve_host(&mut self, density: impl Into<Arc<Vec<f64>>>) -> Result<Gravity> {
         self.solve_host_into(density, Gravity::default()).await
     }
@@ -113,65 +120,25 @@ impl Solver {
         recycled: Gravity,
     ) -> Result<Gravity> {
         let Gravity { potential, acceleration: [x, y, z] } = recycled;
-        self.has_centres = false;
-        let solve =
-            self.host.solve(&self.setup, &self.gravity, density.into(), [potential, x, y, z]);
-        let [potential, x, y, z] = solve.await?;
-        self.has_centres = true;
+        self.centres = None;
+        let solve = self.crews.solve_host(density.into(), [potential, x, y, z]);
+        let (site, [potential, x, y, z]) = solve.await?;
+        self.centres = Some(Centres::Host(site));
         Ok(Gravity { potential, acceleration: [x, y, z] })
     }
 
-    /// [`Solver::solve_rate`] for data on the host.
+    /// [`Solver::solve_rate`] for data on the host, after either kind of solve.
     pub async fn solve_rate_host(
         &mut self,
         density_rate: impl Into<Arc<Vec<f64>>>,
     ) -> Result<Vec<f64>> {
-        self.has_centres.then_some(()).ok_or(Error::NoDensity)?;
-        let solve = self.host.solve(&self.setup, &self.rate, density_rate.into(), [Vec::new()]);
+        let Crew { parts, rate, host, .. } = match self.centres.ok_or(Error::NoDensity)? {
+            Centres::Resident => &mut self.crews.home,
+            Centres::Host(site) => self.crews.at(site),
+        };
+        let solve = host.solve(parts, rate, density_rate.into(), [Vec::new()]);
         solve.await.map(|[potential_rate]| potential_rate)
     }
-
-    async fn resident_fields(
-        &mut self,
-        source: &Field,
-        result: &Field,
-        outputs: usize,
-    ) -> Result<Fields> {
-        for (name, field, variables) in [("source", source, 1), ("result", result, outputs)] {
-            Error::check_size(
-                name,
-                "subgrids",
-                field.subgrids(),
-                self.setup.order.tree.leaves().len(),
-            )?;
-            Error::check_size(name, "variables", field.variables(), variables)?;
-        }
-        self.host.settle().await;
-        Ok(Fields { source: source.clone(), result: result.clone() })
-    }
-}
-
-async fn solve_resident<const OUTPUTS: usize>(
-    setup: &Setup,
-    engine: &Engine<OUTPUTS>,
-    whole: &mut Option<ChunkTables>,
-    fields: &Fields,
-) -> Result<()> {
-    let Setup { device, order, .. } = setup;
-    let whole = match whole {
-        Some(whole) => whole,
-        None => {
-            let twigs = order.trunk_len()..order.refined.len();
-            whole.insert(setup.tables(Chunk { leaves: 0..order.tree.leaves().len(), twigs }).await?)
-        }
-    };
-    let stream = device.stream();
-    enqueue(device, &stream, &engine.rise(fields, whole)?).await?;
-    engine.middle(setup, &stream, fields).await?;
-    if let Some(last) = enqueue(device, &stream, &engine.finish(fields, whole)?).await? {
-        last.await?;
-    }
-    Ok(())
 }
 
 pub(crate) fn device_bytes(leaves: usize, refined: usize) -> u64 {

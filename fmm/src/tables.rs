@@ -50,9 +50,12 @@ fn rows<const N: usize>(
     keys: &[Key],
     nodes: impl Fn(Key) -> [Option<Node>; N] + Sync,
 ) -> ByKind<Rows<N>> {
-    let leaf = |node| if let Some(Node::Leaf(index)) = node { Some(index) } else { None };
-    let split = |nodes: [_; N]| (nodes.map(leaf), nodes.map(|node| order.slot(node)));
-    let (leaves, refined) = keys.par_iter().map(|&key| split(nodes(key))).unzip();
+    let slot = |node: Option<Node>, of_leaf| {
+        order.slot(node.filter(|node| matches!(node, Node::Leaf(_)) == of_leaf)?)
+    };
+    let split =
+        |nodes: [_; N]| [true, false].map(|of_leaf| nodes.map(|node| slot(node, of_leaf))).into();
+    let (leaves, refined) = keys.par_iter().map(|&key| -> (_, _) { split(nodes(key)) }).unzip();
     ByKind { leaves, refined }
 }
 
@@ -64,7 +67,7 @@ impl<const N: usize> ByKind<Rows<N>> {
 }
 
 fn parent_rows(order: &Order, keys: &[Key]) -> Vec<Option<(usize, usize)>> {
-    let row = |key: &Key| Some((order.slot(order.tree.find(key.parent()?))?, key.octant()));
+    let row = |key: &Key| Some((order.parent_slot(order.tree.find(key.parent()?)?)?, key.octant()));
     keys.iter().map(row).collect()
 }
 
@@ -112,7 +115,7 @@ impl ChunkTables {
         let twigs = RefinedTables::new(device, order, twigs).await?;
         let (order, range) = (order.clone(), leaves.clone());
         let find = move || {
-            let (tree, keys) = (&order.tree, &order.tree.leaves()[range]);
+            let (tree, keys) = (&order.tree, &order.leaf_keys()[range]);
             let neighbours = rows(&order, keys, |key| tree.neighbours(key));
             let (distant, unfinished) = if keys == [Key::ROOT] {
                 (neighbours.leaves.clone(), vec![u64::MAX])

@@ -87,6 +87,28 @@ async fn empty_cells_around_a_light_and_a_heavy_point() {
 }
 
 #[tokio::test]
+async fn the_faint_tail_of_a_gaussian() {
+    let mesh = Mesh::uniform(2);
+    let density = mesh.cells.sample(|at| (-0.5 * (norm(at) / 0.1).powi(2)).exp());
+    let targets: Vec<_> = (0..mesh.len()).step_by(7).collect();
+    let exact = mesh.cells.direct_sum(&density, &targets);
+    for (theta, limit) in THETAS.into_iter().zip([0.1, 0.1, 0.3, 0.3]) {
+        let gravity = mesh.solve(at_theta(theta), &density).await;
+        let error = |(&i, &(_, pull)): (_, &(f64, _))| {
+            norm(minus(acceleration(&gravity, i), pull)) / norm(pull)
+        };
+        let errors: Vec<f64> = targets.iter().zip(&exact).map(error).collect();
+        let mean = errors.iter().sum::<f64>() / errors.len() as f64;
+        let (worst, weighted) = (
+            errors.iter().copied().fold(0.0, f64::max),
+            mesh.cells.weighted_errors(&density, &gravity, 7).1,
+        );
+        println!("Gaussian, θ {theta}: weighted {weighted:.1e}, mean {mean:.3}, worst {worst:.2}");
+        assert!(mean <= limit && weighted <= limit / 50.0, "θ {theta}");
+    }
+}
+
+#[tokio::test]
 async fn rate_with_signed_sources() {
     for mesh in [Mesh::uniform(2), Mesh::adaptive(4)] {
         let density = mesh.lopsided();
@@ -108,13 +130,13 @@ async fn rate_with_signed_sources() {
 
 #[tokio::test]
 async fn arrays_of_any_shape() {
-    let device = open(Backend::Cpu).await;
+    let pool = open(Backend::Cpu).await;
     let shapes =
         [[1, 1, 1], [8, 8, 8], [3, 7, 2], [9, 8, 8], [17, 33, 9], [300, 3, 8], [2, 1, 700]];
     for shape in shapes {
         let cells = Cells::of_array(shape, 0.3);
         let density = random(cells.centres.len(), 2, 0.0..1.0);
-        let mut solver = ArraySolver::new(&device, shape, 0.3, Settings::default()).await.unwrap();
+        let mut solver = ArraySolver::new(&pool, shape, 0.3, Settings::default()).await.unwrap();
         let gravity = solver.solve(density.clone()).await.unwrap();
         if shape == [1, 1, 1] {
             assert_eq!(gravity.potential, [SELF_POTENTIAL * density[0] * (0.3 * 0.3)]);
@@ -140,12 +162,12 @@ fn self_potential_is_that_of_a_uniform_cube() {
 
 #[tokio::test]
 async fn stencils_agree_with_interaction_lists() {
-    let device = open(Backend::Cpu).await;
+    let pool = open(Backend::Cpu).await;
     let cases = [(Mesh::uniform(0), 0.5), (Mesh::uniform(1), 1.0 / 3.0), (Mesh::adaptive(3), 0.34)];
     for (mesh, theta) in cases.into_iter().chain([(Mesh::adaptive(4), 0.45)]) {
         let mut results = Vec::new();
         for method in [Method::Stencil, Method::List] {
-            let mut solver = mesh.solver(&device, Settings { method, ..at_theta(theta) }).await;
+            let mut solver = mesh.solver(&pool, Settings { method, ..at_theta(theta) }).await;
             let gravity = solver.solve_host(mesh.lopsided()).await.unwrap();
             let rate = solver.solve_rate_host(random(mesh.len(), 3, -1.0..1.0)).await.unwrap();
             let [x, y, z] = gravity.acceleration;

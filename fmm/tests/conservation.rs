@@ -54,12 +54,12 @@ async fn without_the_correction_a_torque_remains() {
 
 #[tokio::test]
 async fn the_two_solves_are_reciprocal() {
-    let device = open(Backend::Cpu).await;
+    let pool = open(Backend::Cpu).await;
     for (mesh, theta) in
         [(Mesh::uniform(2), 0.34), (Mesh::adaptive(5), 0.34), (Mesh::adaptive(4), 0.5)]
     {
         let (density, rate) = (mesh.lopsided(), random(mesh.len(), 5, -1.0..1.0));
-        let mut solver = mesh.solver(&device, at_theta(theta)).await;
+        let mut solver = mesh.solver(&pool, at_theta(theta)).await;
         let potential = solver.solve_host(density.clone()).await.unwrap().potential;
         let potential_rate = solver.solve_rate_host(rate.clone()).await.unwrap();
 

@@ -4,16 +4,16 @@ mod common;
 
 use std::sync::Arc;
 
-use common::{Mesh, at_theta, bits, open, random};
+use common::{Mesh, at_theta, bits, open, random, scatter};
 use futures::FutureExt;
 use tigerlily_fmm::{ArraySolver, Error, Gravity, Settings, Solver};
 use tigerlily_kernels::Field;
-use tigerlily_runtime::{Backend, Device};
+use tigerlily_runtime::{Backend, Pool};
 
 #[tokio::test]
 async fn bad_sources_are_named_and_leave_the_solver_usable() {
-    let device = open(Backend::Cpu).await;
-    let mut solver = ArraySolver::new(&device, [20, 3, 11], 1.0, at_theta(0.5)).await.unwrap();
+    let pool = open(Backend::Cpu).await;
+    let mut solver = ArraySolver::new(&pool, [20, 3, 11], 1.0, at_theta(0.5)).await.unwrap();
     let good = random(660, 9, 0.0..1.0);
     assert!(matches!(solver.solve_rate(good.clone()).await, Err(Error::NoDensity)));
     let expected = solver.solve(good.clone()).await.unwrap();
@@ -41,31 +41,32 @@ async fn bad_sources_are_named_and_leave_the_solver_usable() {
 
 #[tokio::test]
 async fn bad_settings_and_fields_are_refused() {
-    let (device, mesh) = (open(Backend::Cpu).await, Mesh::uniform(1));
+    let (pool, mesh) = (open(Backend::Cpu).await, Mesh::uniform(1));
     for theta in [0.33, 0.51, f64::NAN] {
-        let refused = Solver::new(&device, mesh.tree.clone(), at_theta(theta)).await;
+        let refused = Solver::new(&pool, mesh.tree.clone(), at_theta(theta)).await;
         assert!(matches!(refused, Err(Error::Theta(_))));
     }
     for (shape, width) in [([1 << 20; 3], 1.0), ([4, 0, 4], 1.0), ([4; 3], 0.0)] {
-        assert!(ArraySolver::new(&device, shape, width, Settings::default()).await.is_err());
+        assert!(ArraySolver::new(&pool, shape, width, Settings::default()).await.is_err());
     }
 
-    let mut solver = mesh.solver(&device, Settings::default()).await;
+    let mut solver = mesh.solver(&pool, Settings::default()).await;
     let field =
-        async |subgrids, variables| Field::zeroed(&device, subgrids, variables).await.unwrap();
+        async |subgrids, variables| [Field::zeroed(pool.cpu(), subgrids, variables).await.unwrap()];
     for (density, mut gravity) in
         [(field(7, 1).await, field(8, 4).await), (field(8, 1).await, field(8, 3).await)]
     {
         assert!(matches!(solver.solve(&density, &mut gravity).await, Err(Error::Size { .. })));
     }
+    assert!(matches!(solver.solve(&[], &mut []).await, Err(Error::Size { .. })));
     let mut both = field(8, 1).await;
     solver.solve(&both, &mut field(8, 4).await).await.unwrap();
     assert!(matches!(solver.solve_rate(&both.clone(), &mut both).await, Err(Error::Device(_))));
 }
 
-async fn cancelled_solves_do_not_reach_the_next(device: Device) {
+async fn cancelled_solves_do_not_reach_the_next(pool: Pool) {
     let mesh = Mesh::adaptive(3);
-    let mut solver = mesh.solver(&device, at_theta(0.5)).await;
+    let mut solver = mesh.solver(&pool, at_theta(0.5)).await;
     let (kept, cancelled) = (Arc::new(mesh.lopsided()), Arc::new(random(mesh.len(), 10, 0.0..1.0)));
     let expected = bits(&solver.solve_host(kept.clone()).await.unwrap());
     // Each round gives up after one more wake-up, until the solve is let finish.
@@ -87,7 +88,8 @@ async fn cancelled_solves_do_not_reach_the_next(device: Device) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn cancellation_on_a_shuffled_device() {
-    let builder = Device::builder().backend(Backend::Sim { seed: 1 }).staging_bytes(4 << 20);
+    let builder =
+        Pool::builder().gpus([0, 0]).backend(Backend::Sim { seed: 1 }).staging_bytes(4 << 20);
     // Spawning also shows that the solver's futures are `Send`.
     tokio::spawn(cancelled_solves_do_not_reach_the_next(builder.open().await.unwrap()))
         .await
@@ -97,27 +99,27 @@ async fn cancellation_on_a_shuffled_device() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a GPU"]
 async fn gpu_cancellation() {
-    let builder = Device::builder().backend(Backend::Cuda).staging_bytes(4 << 20);
+    let builder = Pool::builder().gpus([0, 0]).backend(Backend::Cuda).staging_bytes(4 << 20);
     cancelled_solves_do_not_reach_the_next(builder.open().await.unwrap()).await;
 }
 
-async fn warm_solves_allocate_nothing(device: Device, mesh: Mesh) {
+async fn warm_solves_allocate_nothing(pool: Pool, mesh: Mesh) {
     let leaves = mesh.tree.leaves().len();
     let density = Arc::new(mesh.lopsided());
-    let mut solver = mesh.solver(&device, at_theta(0.5)).await;
+    let mut solver = mesh.solver(&pool, at_theta(0.5)).await;
     solver.solve_host(density.clone()).await.unwrap();
-    let used = device.stats().device_bytes_in_use;
+    let used = pool.devices()[0].stats().device_bytes_in_use;
     assert!(used <= Solver::device_bytes(leaves) && used <= 200 * mesh.len() as u64, "{used}");
 
-    let resident = Field::upload(&device, 1, &density).await.unwrap();
-    let mut gravity = Field::zeroed(&device, leaves, 4).await.unwrap();
+    let resident = scatter(&solver, 1, &density).await;
+    let mut gravity = scatter(&solver, 4, &vec![0.0; 4 * mesh.len()]).await;
     solver.solve(&resident, &mut gravity).await.unwrap();
-    let warm = device.stats().driver_allocations;
+    let warm = pool.devices()[0].stats().driver_allocations;
     for _ in 0..5 {
         solver.solve_host(density.clone()).await.unwrap();
         solver.solve(&resident, &mut gravity).await.unwrap();
     }
-    assert_eq!(device.stats().driver_allocations, warm);
+    assert_eq!(pool.devices()[0].stats().driver_allocations, warm);
 }
 
 #[tokio::test(flavor = "multi_thread")]

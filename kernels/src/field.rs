@@ -43,6 +43,17 @@ impl Field {
         Ok(field)
     }
 
+    /// Sees `buffer` as a field. It must hold whole subgrids, laid out as [`Field::rows`] says.
+    pub fn from_buffer(buffer: Buffer<f64>, variables: usize) -> Result<Self> {
+        let subgrids = (buffer.len() / PITCH).checked_div(variables).unwrap_or(0);
+        if checked_len(subgrids, variables)? != buffer.len() {
+            let problem =
+                format!("{} numbers are not whole subgrids of {variables} variables", buffer.len());
+            return Err(Error::invalid_argument(problem));
+        }
+        Ok(Self { buffer, variables })
+    }
+
     /// Overwrites the field with `values`, in the order that [`Field::upload`] takes.
     ///
     /// # Cancel safety

@@ -70,7 +70,7 @@ impl<K: CellKernel> Compiled<K> {
         // `Launch::only` check all that, and nothing else can launch this kernel. Each thread
         // writes only its own cells.
         let definition = unsafe {
-            definition.cuda(Source::Cuda(source), |(_, _, extent, inputs)| {
+            definition.cuda(Source::cuda(source), |(_, _, extent, inputs)| {
                 let convolved = Kind::convolved(K::Inputs::KINDS);
                 Ok(cuda::shape(extent, convolved.map(|(index, _)| &inputs[index].2)))
             })
@@ -133,11 +133,13 @@ impl Launch {
     ///
     /// # Cancel safety
     /// As [`Stream::launch`].
-    pub async fn run(&self, stream: &Stream) -> Result<()> {
-        stream.launch(&self.loaded.kernel, self.args(&mut self.output.buffer())).await
+    #[track_caller]
+    pub fn run(&self, stream: &Stream) -> impl Future<Output = Result<()>> + Send + use<> {
+        stream.launch(&self.loaded.kernel, self.args(&mut self.output.buffer()))
     }
 
     /// Adds it to a chain, as one operation.
+    #[track_caller]
     pub fn enqueue(&self, permit: &mut Permit) -> Result<()> {
         permit.launch(&self.loaded.kernel, self.args(&mut self.output.buffer()))
     }

@@ -7,7 +7,7 @@
 //!
 //! ```
 //! use tigerlily_kernels::{CELLS, Cell, CellKernel, Compiled, Field, Own, Real, Scalar, Site};
-//! use tigerlily_runtime::Device;
+//! use tigerlily_runtime::Pool;
 //!
 //! struct Axpy;
 //!
@@ -23,7 +23,7 @@
 //! }
 //!
 //! # #[tokio::main] async fn main() -> tigerlily_runtime::Result<()> {
-//! let device = Device::builder().open().await?;
+//! let device = Pool::builder().open().await?.devices()[0].clone();
 //! let axpy = Compiled::<Axpy>::load(&device, Default::default()).await?;
 //! let x = Field::upload(&device, 1, &[2.0; CELLS]).await?;
 //! let mut y = Field::upload(&device, 1, &[1.0; CELLS]).await?;
@@ -47,6 +47,7 @@ mod bundle;
 mod cells;
 mod cuda;
 mod field;
+mod gather;
 mod host;
 mod inputs;
 mod kernel;
@@ -61,6 +62,7 @@ pub use cells::{
     neighbour_slot, neighbour_step,
 };
 pub use field::Field;
+pub use gather::Gather;
 pub use host::Isa;
 pub use inputs::{Children, Convolved, Input, Inputs, Own, Parent, Partners, PerSubgrid, Scalar};
 pub use kernel::{Cell, CellKernel, Partner, Site};

@@ -7,7 +7,7 @@ use tigerlily_kernels::{
     NEIGHBOURS, Own, Parent, ParentLinks, Partners, PerSubgrid, Real, Scalar, Site, Stencil,
     Weights, cell_coordinates, cell_index, neighbour_slot,
 };
-use tigerlily_runtime::{Backend, Device, compile_cubin};
+use tigerlily_runtime::{Backend, Device, Pool, Source};
 
 /// Small integers, so that sums are exact in any order.
 fn integers(len: usize, seed: u64) -> Vec<f64> {
@@ -143,7 +143,7 @@ async fn check_around(device: &Device, codegen: Codegen) {
 }
 
 async fn open(backend: Backend) -> Device {
-    Device::builder().backend(backend).open().await.unwrap()
+    Pool::builder().backend(backend).open().await.unwrap().devices()[0].clone()
 }
 
 #[tokio::test]
@@ -169,9 +169,12 @@ async fn gpu_matches_plain_loops() {
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_every_skeleton() {
     let sources = [Compiled::<Family>::cuda_source, Compiled::<Around>::cuda_source];
-    for source in sources.map(|source| source(Codegen::default()).unwrap()) {
+    for (name, source) in [Family::NAME, Around::NAME].into_iter().zip(sources) {
+        let source = source(Codegen::default()).unwrap();
         for capability in [(8, 0), (9, 0)] {
-            assert!(compile_cubin(&source, capability).unwrap().starts_with(b"\x7fELF"));
+            assert!(
+                Source::cuda(&source).compile(name, capability).unwrap().starts_with(b"\x7fELF")
+            );
         }
     }
 }

@@ -15,7 +15,7 @@ impl Domain {
     }
 
     /// The cube whose cells on `level` are `cell_width` wide.
-    pub(crate) fn with_cell_width(cell_width: f64, level: u8) -> Result<Self> {
+    pub fn with_cell_width(cell_width: f64, level: u8) -> Result<Self> {
         Ok(Self { half_width: checked_width(cell_width)? * half_cells(level) })
     }
 

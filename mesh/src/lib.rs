@@ -1,7 +1,8 @@
 //! An adaptive octree of 8³ subgrids.
 //!
 //! Every node of a [`Tree`], leaf or not, holds [`CELLS`] cells in Z-order ([`cell_index`]), and
-//! is named by a [`Key`]. A [`Domain`] places the tree in space.
+//! is named by a [`Key`]. A [`Domain`] places the tree in space. A [`Partition`] shares it out, a
+//! [`Halo`] lists what the parts need from each other, and an [`Exchange`] carries that.
 //!
 //! ```
 //! use tigerlily_mesh::{Domain, Tree};
@@ -14,11 +15,17 @@
 //! ```
 
 mod domain;
+mod exchange;
+mod halo;
 mod key;
+mod partition;
 mod tree;
 
 pub use domain::Domain;
+pub use exchange::Exchange;
+pub use halo::{Halo, Message};
 pub use key::{Key, MAX_LEVEL};
+pub use partition::Partition;
 pub use tigerlily_kernels::{CELLS, SIDE, cell_coordinates, cell_index};
 pub use tree::{Node, Tree};
 
@@ -38,6 +45,9 @@ pub enum Error {
     /// A subgrid on [`MAX_LEVEL`] would have to be refined.
     #[error("the tree would be more than {MAX_LEVEL} levels deep")]
     TooDeep,
+    /// A partition's weights cannot be shares.
+    #[error("the weights {0:?} must be finite, not negative and not all zero")]
+    Weights(Vec<f64>),
     /// An array has no cells.
     #[error("an array of shape {0:?} has no cells")]
     EmptyArray([usize; 3]),

@@ -6,7 +6,7 @@ use tigerlily_kernels::{NEIGHBOURS, neighbour_step};
 use crate::{Domain, Error, Key, MAX_LEVEL, Result, SIDE};
 
 /// Where a subgrid stands in its tree's lists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Node {
     /// An index into [`Tree::leaves`].
     Leaf(usize),

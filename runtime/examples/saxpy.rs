@@ -1,6 +1,6 @@
-//! Computes y = a·x + y in eight tasks, on the GPU if there is one and on the CPU if not.
+//! Computes y = a·x + y in eight tasks, on the GPUs if there are any and on the CPU if not.
 
-use tigerlily_runtime::{Device, Error, In, KernelDef, Out, Result, Shape, Source, Value};
+use tigerlily_runtime::{Error, In, KernelDef, Out, Pool, Result, Shape, Source, Value};
 use tokio::task::JoinSet;
 
 const LEN: usize = 1 << 20;
@@ -17,7 +17,7 @@ async fn main() -> Result<()> {
         .host(|(n, a, x, y)| (0..n).for_each(|i| y[i] += a * x[i]));
     // SAFETY: the kernel touches the first `n` elements, and we check that both buffers have them.
     let saxpy = unsafe {
-        saxpy.cuda(Source::Cuda(SAXPY.into()), |(n, _, x, y)| {
+        saxpy.cuda(Source::cuda(SAXPY), |(n, _, x, y)| {
             if *n > x.len().min(y.len()) {
                 return Err(Error::invalid_argument("saxpy needs n elements of x and y"));
             }
@@ -25,13 +25,13 @@ async fn main() -> Result<()> {
         })
     };
 
-    let device = Device::builder().open().await?;
-    println!("running on {device}");
-    let saxpy = device.load(saxpy).await?;
+    let pool = Pool::builder().open().await?;
+    println!("running on {pool}");
+    let saxpy = pool.load(saxpy).await?;
 
     let mut tasks = JoinSet::new();
     for a in 0..8 {
-        let (stream, saxpy) = (device.stream(), saxpy.clone());
+        let (stream, saxpy) = (pool.stream(), saxpy.clone());
         tasks.spawn(async move {
             let x = stream.upload(&vec![2.0; LEN]).await?;
             let mut y = stream.upload(&vec![1.0; LEN]).await?;

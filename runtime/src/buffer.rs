@@ -1,24 +1,60 @@
 //! Handles onto device memory.
 
-use std::fmt;
+use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::{fmt, mem};
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use crate::backend::ALIGN;
+use crate::allocator::Block;
 use crate::backend::host::Poison;
-use crate::hazards::Hazards;
-use crate::pool::Block;
-use crate::{Error, Result};
+use crate::backend::{ALIGN, cuda};
+use crate::device::Inner;
+use crate::hazards::{Hazards, overlap};
+use crate::{Device, Error, Result};
+
+/// What keeps an allocation's memory alive.
+pub(crate) enum Memory {
+    Pooled {
+        _block: Block,
+    },
+    /// A cudarc slice.
+    Adopted(Box<dyn Any + Send>),
+    /// A slice that its owner has.
+    Gone,
+}
+
+impl Memory {
+    pub fn adopted<S: Any>(&self) -> Option<&S> {
+        let Self::Adopted(slice) = self else { return None };
+        slice.downcast_ref()
+    }
+
+    pub fn take_adopted<S: Any>(&mut self) -> Option<S> {
+        self.adopted::<S>()?;
+        let Self::Adopted(slice) = mem::replace(self, Self::Gone) else { return None };
+        slice.downcast().ok().map(|slice| *slice)
+    }
+}
 
 /// One block of device memory, shared by its handles and by the operations in flight on it.
 pub(crate) struct Allocation {
-    pub block: Block,
+    device: Weak<Inner>,
+    address: usize,
+    pub memory: Mutex<Memory>,
     pub hazards: Mutex<Hazards>,
     pub poison: Mutex<Poison>,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Memory::Adopted(slice) = mem::replace(self.memory.get_mut(), Memory::Gone) {
+            cuda::drop_in_background(slice);
+        }
+    }
 }
 
 /// An untyped range of an allocation.
@@ -29,14 +65,34 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    /// The first `bytes` of `block`.
-    pub fn new(block: Block, bytes: usize) -> Self {
-        let allocation = Allocation { block, hazards: Mutex::default(), poison: Mutex::default() };
+    /// All of a new allocation.
+    pub fn new(device: &Device, address: usize, bytes: usize, memory: Memory) -> Self {
+        let (device, memory) = (Arc::downgrade(&device.inner), Mutex::new(memory));
+        let (hazards, poison) = Default::default();
+        let allocation = Allocation { device, address, memory, hazards, poison };
         Self { allocation: Arc::new(allocation), bytes: 0..bytes }
     }
 
+    /// The first `bytes` of one of `device`'s blocks.
+    pub fn pooled(device: &Device, block: Block, bytes: usize) -> Self {
+        Self::new(device, block.address(), bytes, Memory::Pooled { _block: block })
+    }
+
+    pub fn is_on(&self, device: &Device) -> bool {
+        self.allocation.device.as_ptr() == Arc::as_ptr(&device.inner)
+    }
+
+    pub fn device(&self) -> Result<Device> {
+        let closed = || Error::invalid_argument("the buffer's device has been closed");
+        Ok(Device { inner: self.allocation.device.upgrade().ok_or_else(closed)? })
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.allocation, &other.allocation) && overlap(&self.bytes, &other.bytes)
+    }
+
     pub fn address(&self) -> usize {
-        self.allocation.block.address() + self.bytes.start
+        self.allocation.address + self.bytes.start
     }
 
     pub fn len(&self) -> usize {
@@ -69,6 +125,15 @@ pub(crate) fn element_size<T>() -> Result<usize> {
 ///
 /// Accesses are tracked by range. Two operations conflict if their ranges overlap and either
 /// writes; the one submitted later then waits, on the device. Nothing else waits.
+///
+/// Elements are [`Pod`], since a kernel may leave any bits in them:
+///
+/// ```compile_fail,E0277
+/// # use tigerlily_runtime::*;
+/// fn allocate(device: &Device) {
+///     device.zeroed::<bool>(1);
+/// }
+/// ```
 pub struct Buffer<T> {
     pub(crate) region: Region,
     element: PhantomData<fn() -> T>,

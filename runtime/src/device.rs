@@ -1,6 +1,7 @@
 //! The handle onto an open device.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -8,13 +9,15 @@ use bytemuck::Pod;
 use rayon::ThreadPool;
 use tokio::sync::oneshot;
 
-use crate::backend::{Driver, Op, cuda};
+use crate::allocator::Allocator;
+use crate::backend::cuda::Cuda;
+use crate::backend::host::Host;
+use crate::backend::{Driver, Job, Op, Streams};
 use crate::buffer::{Region, element_size};
 use crate::error::catch_panic;
-use crate::pool::Pool;
 use crate::staging::Staging;
 use crate::timeline::Timeline;
-use crate::{Buffer, DeviceBuilder, Error, Kernel, KernelDef, Param, Result, Stream};
+use crate::{Buffer, Kernel, KernelDef, Param, Result, Stream, background};
 
 /// A GPU or the host's cores, with its streams and pools. Clones are the same device.
 ///
@@ -25,16 +28,28 @@ pub struct Device {
     pub(crate) inner: Arc<Inner>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Gpu,
+    Simulated,
+    Cpu,
+}
+
+/// A device's driver, for what only one backend offers.
+pub(crate) enum Engine {
+    Cuda(Arc<Cuda>),
+    Host(Arc<Host>),
+}
+
 pub(crate) struct Inner {
-    pub id: u64,
-    pub description: String,
-    pub fallback_reason: Option<Error>,
+    pub index: usize,
+    pub kind: Kind,
+    pub engine: Engine,
     pub driver: Arc<dyn Driver>,
-    pub gpu: Option<cuda::Gpu>,
     pub workers: Arc<ThreadPool>,
     pub timeline: Arc<Timeline>,
-    pub queue_depth: usize,
-    pub memory: Arc<Pool>,
+    pub streams: Streams,
+    pub memory: Arc<Allocator>,
     pub staging: Staging,
     pub rotation: AtomicUsize,
     pub launches: AtomicU64,
@@ -75,19 +90,27 @@ pub struct Stats {
 }
 
 impl Device {
-    /// Starts choosing and configuring a device.
-    pub fn builder() -> DeviceBuilder {
-        DeviceBuilder::default()
+    /// Its place in [`Pool::all_devices`](crate::Pool::all_devices), for data kept by device.
+    pub fn index(&self) -> usize {
+        self.inner.index
     }
 
-    /// Whether kernels run their CUDA form.
+    /// Whether it is a real GPU, on which kernels run their CUDA form.
     pub fn is_gpu(&self) -> bool {
-        self.inner.gpu.is_some()
+        self.inner.kind == Kind::Gpu
     }
 
-    /// Why [`Backend::Auto`](crate::Backend::Auto) took the CPU, if it did.
-    pub fn fallback_reason(&self) -> Option<&Error> {
-        self.inner.fallback_reason.as_ref()
+    /// Whether the device can still run work.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Fault`](crate::Error::Fault) once a fault has been noticed.
+    pub fn health(&self) -> Result<()> {
+        self.inner.timeline.health()
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.inner.timeline.fate.fault().is_none()
     }
 
     /// The number of threads that run host forms and [`Device::compute`].
@@ -95,14 +118,14 @@ impl Device {
         self.inner.workers.current_num_threads()
     }
 
-    /// The number of streams.
+    /// The number of ordinary streams.
     pub fn streams(&self) -> usize {
-        self.inner.timeline.streams()
+        self.inner.streams.ordinary
     }
 
     /// The most operations that one stream holds at once.
     pub fn queue_depth(&self) -> usize {
-        self.inner.queue_depth
+        self.inner.streams.depth
     }
 
     /// The most staging that may be reserved at once, over all streams.
@@ -113,7 +136,7 @@ impl Device {
     /// The counters as they stand.
     pub fn stats(&self) -> Stats {
         let (memory, staging) = (self.inner.memory.usage(), self.inner.staging.pool.usage());
-        let streams_and_events = (self.streams() * (1 + self.queue_depth())) as u64;
+        let streams_and_events = (self.inner.streams.all() * (1 + self.queue_depth())) as u64;
         Stats {
             driver_allocations: streams_and_events + memory.allocations + staging.allocations,
             launches: self.inner.launches.load(Relaxed),
@@ -127,27 +150,52 @@ impl Device {
         }
     }
 
-    /// The stream with the most free slots. Ties take turns.
+    /// The ordinary stream with the least [load](Stream::load). Ties take turns.
     pub fn stream(&self) -> Stream {
-        let (streams, first) = (self.streams(), self.inner.rotation.fetch_add(1, Relaxed));
-        let index = (0..streams)
-            .map(|offset| (first % streams + offset) % streams)
-            .min_by_key(|&index| {
-                std::cmp::Reverse(self.inner.timeline.slots(index).available_permits())
-            })
-            .unwrap_or_default();
+        self.least_loaded(0..self.streams())
+    }
+
+    /// The least loaded stream of high priority, or an ordinary one if there is none. A GPU starts
+    /// its blocks ahead of others that are waiting, but interrupts none.
+    pub fn urgent_stream(&self) -> Stream {
+        match self.inner.streams.urgent {
+            0 => self.stream(),
+            urgent => self.least_loaded(self.streams()..self.streams() + urgent),
+        }
+    }
+
+    fn least_loaded(&self, streams: Range<usize>) -> Stream {
+        let timeline = &self.inner.timeline;
+        let first = streams.start + self.inner.rotation.fetch_add(1, Relaxed) % streams.len();
+        // Workers that crowd onto one stream would wait for each other inside the driver.
+        let crowding =
+            |index| if timeline.is_submitting(index) { self.queue_depth() / 4 } else { 0 };
+        let index = (first..streams.end)
+            .chain(streams.start..first)
+            .min_by_key(|&index| timeline.slots(index).load() + crowding(index))
+            .unwrap_or(first);
         Stream { device: self.clone(), index }
     }
 
-    /// The bytes that new buffers could take: free memory, and what waits in the pool.
+    /// The load of its least loaded ordinary stream, and of all of them.
+    pub(crate) fn load_rank(&self) -> (usize, usize) {
+        let loads = (0..self.streams()).map(|index| self.inner.timeline.slots(index).load());
+        loads.fold((usize::MAX, 0), |(least, sum), load| (least.min(load), sum + load))
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.load_rank().0 >= self.queue_depth()
+    }
+
+    /// The bytes that new buffers could take: free memory and idle blocks, within the budget.
     ///
     /// # Cancel safety
     ///
     /// It has no effects.
     pub async fn free_memory(&self) -> Result<u64> {
         let driver = self.inner.driver.clone();
-        let free = blocking::unblock(move || driver.free_memory()).await?;
-        Ok(free + self.inner.memory.usage().idle)
+        let free = background::run(move || driver.free_memory()).await?;
+        Ok((free + self.inner.memory.usage().idle).min(self.inner.memory.headroom()))
     }
 
     /// Allocates `len` zeroed elements, aligned to at least 128 bytes. It takes a slot on some
@@ -155,43 +203,68 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`Error::OutOfMemory`] if they do not fit, on the host too.
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory) if they do not fit, on the host too, even
+    /// once the work in flight has ended and idle blocks have been freed.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future returns any memory to the pool.
     pub async fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let buffer = self.unwritten(len).await?;
-        self.stream().run(Op::Zero(buffer.region.clone())).await?;
+        self.clear(self.unwritten(len).await?).await
+    }
+
+    /// As [`Device::zeroed`], for a buffer that will soon be dropped. If memory is short, it waits
+    /// its turn for as long as other scratch buffers could make room.
+    ///
+    /// Take one for all that a job needs, before any staging, and [slice](Buffer::slice) it. Tasks
+    /// that wait for a second while they hold one can block each other.
+    ///
+    /// # Errors and cancel safety
+    ///
+    /// As for [`Device::zeroed`].
+    pub async fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let region = self.borrow(len.saturating_mul(element_size::<T>()?)).await?;
+        self.clear(Buffer::new(region)).await
+    }
+
+    async fn clear<T>(&self, buffer: Buffer<T>) -> Result<Buffer<T>> {
+        self.stream().run(Job::new(Op::Zero(buffer.region.clone()))).await?;
         Ok(buffer)
+    }
+
+    /// Scratch memory, which the caller overwrites before anyone else sees it.
+    pub(crate) async fn borrow(&self, bytes: usize) -> Result<Region> {
+        let block = self.inner.memory.borrow(bytes, &self.inner.timeline).await?;
+        Ok(Region::pooled(self, block, bytes))
     }
 
     /// Recycled memory, which the caller overwrites before anyone else sees it.
     pub(crate) async fn unwritten<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = len.saturating_mul(element_size::<T>()?);
         let block = self.inner.memory.take(bytes, &self.inner.timeline).await?;
-        Ok(Buffer::new(Region::new(block, bytes)))
+        Ok(Buffer::new(Region::pooled(self, block, bytes)))
     }
 
-    /// Makes a kernel ready to launch. Compiling and loading happen on background threads, so
+    /// Makes a kernel ready to launch on this device. Compiling happens on background threads, so
     /// several loads that are awaited together run at once.
     ///
     /// # Errors
     ///
-    /// [`Error::MissingForm`], [`Error::Compile`] or [`Error::Signature`].
+    /// [`MissingForm`](crate::Error::MissingForm), [`Compile`](crate::Error::Compile) or
+    /// [`Signature`](crate::Error::Signature).
     ///
     /// # Cancel safety
     ///
     /// A compilation that has begun still finishes, and fills the cache.
     pub async fn load<P: Param>(&self, def: KernelDef<P>) -> Result<Kernel<P>> {
-        def.load(self).await
+        def.load(std::slice::from_ref(self), None).await
     }
 
     /// Runs CPU work in the device's rayon pool, which a GPU has too, and so off the executor.
     ///
     /// # Errors
     ///
-    /// [`Error::Panicked`] if `work` panics.
+    /// [`Error::Panicked`](crate::Error::Panicked) if `work` panics.
     ///
     /// # Cancel safety
     ///
@@ -206,14 +279,27 @@ impl Device {
     }
 }
 
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.inner, &other.inner)
+    }
+}
+
+impl Eq for Device {}
+
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.inner.description)
+        match (&self.inner.engine, self.inner.kind, self.threads()) {
+            (Engine::Cuda(cuda), ..) => f.write_str(&cuda.gpu.info.name),
+            (_, Kind::Simulated, _) => write!(f, "simulated GPU {}", self.index()),
+            (.., 1) => f.write_str("CPU, 1 thread"),
+            (.., threads) => write!(f, "CPU, {threads} threads"),
+        }
     }
 }
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Device").field(&self.inner.description).finish()
+        write!(f, "Device({}: {self})", self.index())
     }
 }

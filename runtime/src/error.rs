@@ -2,6 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::Fault;
+
 /// The result of a call into the runtime.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -24,7 +26,8 @@ pub enum Error {
     /// An allocation failed, even with the pool emptied.
     #[error("out of {memory} memory: {requested} bytes requested, {available} available")]
     OutOfMemory {
-        /// Which memory ran out: `"GPU"`, `"pinned"` or `"host"`.
+        /// Which memory ran out: `"GPU"`, `"pinned"`, `"host"`, or `"budgeted"` for
+        /// [`Config::device_bytes`](crate::Config::device_bytes).
         memory: &'static str,
         /// The size of the allocation in bytes, saturated.
         requested: u64,
@@ -49,7 +52,7 @@ pub enum Error {
         /// `"host"` or `"CUDA"`.
         form: &'static str,
     },
-    /// NVRTC rejected CUDA C, or the driver rejected PTX.
+    /// A source cannot be read, NVRTC rejected it, or the driver rejected compiled code.
     #[error("`{name}` does not compile:\n{log}")]
     Compile {
         /// The kernel's name.
@@ -68,7 +71,7 @@ pub enum Error {
     /// A host closure panicked: in this operation, or in one that it depends on.
     #[error("`{name}` panicked: {message}")]
     Panicked {
-        /// The kernel's name, or `"compute"`.
+        /// The kernel's name, or `"compute"`, `"batch"` or `"lend"`.
         name: String,
         /// The panic's message.
         message: String,
@@ -83,7 +86,7 @@ pub enum Error {
     },
     /// The device is lost, and all work on it fails. CUDA recovers only in a new process.
     #[error("the device faulted: {0}")]
-    Fault(String),
+    Fault(Box<Fault>),
     /// The operating system refused to start a thread.
     #[error("cannot start a thread: {0}")]
     Thread(String),
@@ -95,11 +98,15 @@ impl Error {
         Self::InvalidArgument(message.into())
     }
 
+    pub(crate) fn fault(cause: impl Into<String>) -> Self {
+        Self::Fault(Box::new(Fault { cause: cause.into(), in_flight: Vec::new() }))
+    }
+
     /// For a failure that leaves us unable to tell what the device has done.
     pub(crate) fn into_fault(self) -> Self {
         match self {
             Self::Fault(_) => self,
-            other => Self::Fault(other.to_string()),
+            other => Self::fault(other.to_string()),
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::backend::Point;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -34,16 +35,31 @@ struct Record {
 }
 
 #[derive(Default)]
-pub(crate) struct Hazards(Vec<Record>);
+pub(crate) struct Hazards {
+    records: Vec<Record>,
+    /// The memory is no longer ours.
+    revoked: bool,
+}
 
 impl Hazards {
+    pub fn revoke(&mut self) {
+        self.revoked = true;
+    }
+
+    pub fn check_not_revoked(&self) -> Result<()> {
+        match self.revoked {
+            true => Err(Error::invalid_argument("a buffer has been handed back as a slice")),
+            false => Ok(()),
+        }
+    }
+
     pub fn forget(&mut self, retired: impl Fn(Point) -> bool) {
-        self.0.retain(|record| !retired(record.done));
+        self.records.retain(|record| !retired(record.done));
     }
 
     /// The points that must pass before this access starts.
     pub fn conflicts(&self, bytes: &Range<usize>, access: Access) -> impl Iterator<Item = Point> {
-        (self.0.iter())
+        (self.records.iter())
             .filter(move |old| (old.writes || access.writes()) && overlap(&old.bytes, bytes))
             .map(|old| old.done)
     }
@@ -51,13 +67,13 @@ impl Hazards {
     /// Notes an access that has been ordered after all its conflicts, and ends at `done`.
     pub fn record(&mut self, bytes: &Range<usize>, access: Access, done: Point) {
         let writes = access.writes();
-        self.0.retain(|old| {
+        self.records.retain(|old| {
             let covered = bytes.start <= old.bytes.start && old.bytes.end <= bytes.end;
             let implied = writes || (!old.writes && old.done.stream == done.stream);
             !(covered && implied)
         });
         if !bytes.is_empty() {
-            self.0.push(Record { bytes: bytes.clone(), writes, done });
+            self.records.push(Record { bytes: bytes.clone(), writes, done });
         }
     }
 }
@@ -88,10 +104,10 @@ mod tests {
         for seq in 1..1000 {
             hazards.record(&(0..8), Read, Point { stream: seq as usize % 4, seq });
         }
-        assert_eq!(hazards.0.len(), 4);
+        assert_eq!(hazards.records.len(), 4);
         hazards.record(&(0..8), Update, Point { stream: 0, seq: 1000 });
-        assert_eq!(hazards.0.len(), 1);
+        assert_eq!(hazards.records.len(), 1);
         hazards.forget(|_| true);
-        assert!(hazards.0.is_empty());
+        assert!(hazards.records.is_empty());
     }
 }

@@ -1,21 +1,13 @@
 //! Declaring and loading kernels, and binding them to arguments.
 
 use std::fmt;
-use std::sync::Arc;
+use std::panic::Location;
+use std::sync::{Arc, Weak};
 
-use crate::backend::{Op, cuda, host};
+use crate::backend::{Job, Op, cuda, host};
+use crate::device::{Engine, Inner};
 use crate::param::Args;
-use crate::{Device, Error, Param, Result};
-
-/// The code of a kernel's CUDA form.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Source {
-    /// CUDA C++, compiled by NVRTC and cached on disk. Declare the entry point `extern "C"`.
-    Cuda(String),
-    /// PTX, compiled by the driver.
-    Ptx(String),
-}
+use crate::{Device, Error, Param, Result, Source, background};
 
 /// The threads of one CUDA launch. An empty grid launches nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,14 +46,12 @@ pub struct KernelDef<P: Param> {
     name: Arc<str>,
     host: Option<Arc<host::Function>>,
     cuda: Option<(Source, ShapeFn<P>)>,
-    options: Vec<String>,
 }
 
 impl<P: Param> KernelDef<P> {
-    /// Starts a declaration. `name` appears in errors, and is the CUDA form's entry point.
+    /// Starts a declaration. `name` appears in errors, and names the kernel in its [`Source`].
     pub fn new(name: impl Into<String>) -> Self {
-        let options = cuda::DEFAULT_OPTIONS.map(String::from).into();
-        Self { name: name.into().into(), host: None, cuda: None, options }
+        Self { name: name.into().into(), host: None, cuda: None }
     }
 
     /// Gives the kernel a host form. It runs in the device's rayon pool, so it may use `par_iter`.
@@ -81,7 +71,7 @@ impl<P: Param> KernelDef<P> {
     /// The entry point's parameters must have the types of `P`; only their number and sizes are
     /// checked. Whenever `shape` returns `Ok`, the kernel, launched with that shape on those
     /// arguments, must touch no global memory outside them and write only to the
-    /// [`Out`](crate::Out)s, whatever the buffers hold.
+    /// [`Out`](crate::Out)s, whatever the buffers hold. Compiled code must be intact.
     #[must_use]
     pub unsafe fn cuda(
         mut self,
@@ -92,48 +82,43 @@ impl<P: Param> KernelDef<P> {
         self
     }
 
-    /// Replaces NVRTC's options, which are `--fmad=false -std=c++17` by default. The architecture
-    /// is always the device's.
-    ///
-    /// # Safety
-    ///
-    /// What [`KernelDef::cuda`] requires must hold for the code that these options produce.
-    #[must_use]
-    pub unsafe fn nvrtc_options(mut self, options: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.options = options.into_iter().map(Into::into).collect();
-        self
+    /// Loads it on `needed`, and on `spare` if it has that form.
+    pub(crate) async fn load(self, needed: &[Device], spare: Option<&Device>) -> Result<Kernel<P>> {
+        needed.iter().find(|device| device.is_healthy()).unwrap_or(&needed[0]).health()?;
+        let mut forms = Vec::new();
+        // One at a time, so that the first GPU fills the cache for the others.
+        for device in needed {
+            let form = match device.health() {
+                Ok(()) => Ok(self.form(device).await?),
+                Err(fault) => Err(fault),
+            };
+            forms.push((Arc::downgrade(&device.inner), form));
+        }
+        if let Some(device) = spare {
+            forms.push((Arc::downgrade(&device.inner), self.form(device).await));
+        }
+        Ok(Kernel { name: self.name, forms: forms.into() })
     }
 
-    pub(crate) async fn load(self, device: &Device) -> Result<Kernel<P>> {
-        let Self { name, host, cuda, options } = self;
-        let missing = |form| Error::MissingForm { kernel: name.to_string(), form };
-        let form = match device.inner.gpu.clone() {
-            None => Form::Host(host.ok_or_else(|| missing("host"))?),
-            Some(gpu) => {
-                let (source, shape) = cuda.ok_or_else(|| missing("CUDA"))?;
-                let name = name.clone();
-                let load = move || cuda::Function::load(gpu, name, &source, &options);
-                let function = blocking::unblock(load).await?;
-                let mut sizes = Vec::new();
-                if P::sizes(&mut sizes).is_some() {
-                    function.check(|| sizes.iter().copied())?;
-                }
-                Form::Cuda(Arc::new(function), shape)
-            }
+    async fn form(&self, device: &Device) -> Result<Form<P>> {
+        let missing = |form| Error::MissingForm { kernel: self.name.to_string(), form };
+        let Engine::Cuda(cuda) = &device.inner.engine else {
+            return self.host.clone().map(Form::Host).ok_or_else(|| missing("host"));
         };
-        Ok(Kernel { name, device: device.inner.id, form: Arc::new(form) })
+        let (source, shape) = self.cuda.clone().ok_or_else(|| missing("CUDA"))?;
+        let (gpu, name) = (cuda.gpu.clone(), self.name.clone());
+        let function = background::run(move || cuda::Function::load(gpu, name, &source)).await?;
+        let mut sizes = Vec::new();
+        if P::sizes(&mut sizes).is_some() {
+            function.check(|| sizes.iter().copied())?;
+        }
+        Ok(Form::Cuda(Arc::new(function), shape))
     }
 }
 
 impl<P: Param> Clone for KernelDef<P> {
     fn clone(&self) -> Self {
-        let Self { name, host, cuda, options } = self;
-        Self {
-            name: name.clone(),
-            host: host.clone(),
-            cuda: cuda.clone(),
-            options: options.clone(),
-        }
+        Self { name: self.name.clone(), host: self.host.clone(), cuda: self.cuda.clone() }
     }
 }
 
@@ -148,7 +133,11 @@ enum Form<P: Param> {
     Cuda(Arc<cuda::Function>, ShapeFn<P>),
 }
 
-/// A kernel that is ready to launch on the device that [loaded](Device::load) it.
+/// A device, and the form that runs there or why none does.
+type OnDevice<P> = (Weak<Inner>, Result<Form<P>>);
+
+/// A kernel that is ready to launch on the [pool](crate::Pool::load) or the [device](Device::load)
+/// that loaded it.
 ///
 /// A launch with arguments of the wrong type does not compile:
 ///
@@ -158,10 +147,27 @@ enum Form<P: Param> {
 ///     permit.launch(kernel, buffer);
 /// }
 /// ```
+///
+/// Nor does one that would write through a shared reference:
+///
+/// ```compile_fail,E0308
+/// # use tigerlily_runtime::*;
+/// fn launch(permit: &mut Permit, kernel: &Kernel<Out<f32>>, buffer: &Buffer<f32>) {
+///     permit.launch(kernel, buffer);
+/// }
+/// ```
+///
+/// Nor one that passes a handle as both input and output:
+///
+/// ```compile_fail,E0502
+/// # use tigerlily_runtime::*;
+/// fn launch(permit: &mut Permit, kernel: &Kernel<(In<f32>, Out<f32>)>, mut buffer: Buffer<f32>) {
+///     permit.launch(kernel, (&buffer, &mut buffer));
+/// }
+/// ```
 pub struct Kernel<P: Param> {
     name: Arc<str>,
-    device: u64,
-    form: Arc<Form<P>>,
+    forms: Arc<[OnDevice<P>]>,
 }
 
 impl<P: Param> Kernel<P> {
@@ -170,33 +176,31 @@ impl<P: Param> Kernel<P> {
         &self.name
     }
 
-    /// Checks a launch on `device`, all but where its buffers live.
-    pub(crate) fn bind(&self, device: &Device, arg: &P::Arg<'_>) -> Result<Op> {
+    /// Checks a launch on `device`, all but where its buffers live. `args` is `arg`, flattened.
+    #[track_caller]
+    pub(crate) fn bind(&self, device: &Device, arg: &P::Arg<'_>, args: Args) -> Result<Arc<Job>> {
         let name = &self.name;
-        if self.device != device.inner.id {
+        let is_ours = |(other, _): &&OnDevice<P>| other.as_ptr() == Arc::as_ptr(&device.inner);
+        let Some((_, form)) = self.forms.iter().find(is_ours) else {
             return Err(Error::invalid_argument(format!(
-                "kernel `{name}` belongs to another device"
+                "kernel `{name}` is not loaded on {device}"
             )));
-        }
-        let args = Args::new::<P>(arg);
-        if let Some((first, second)) = args.aliased() {
-            return Err(Error::invalid_argument(format!(
-                "buffers {first} and {second} of kernel `{name}` overlap, and it writes to one"
-            )));
-        }
-        Ok(match &*self.form {
-            Form::Host(function) => Op::Call { function: function.clone(), args },
+        };
+        args.check_aliasing(name)?;
+        let location = Location::caller();
+        Ok(Job::new(match form.as_ref().map_err(Error::clone)? {
+            Form::Host(function) => Op::Call { function: function.clone(), args, location },
             Form::Cuda(function, shape) => {
                 function.check(|| args.parameters().map(<[u8]>::len))?;
-                Op::Launch { function: function.clone(), shape: shape(arg)?, args }
+                Op::Launch { function: function.clone(), shape: shape(arg)?, args, location }
             }
-        })
+        }))
     }
 }
 
 impl<P: Param> Clone for Kernel<P> {
     fn clone(&self) -> Self {
-        Self { name: self.name.clone(), device: self.device, form: self.form.clone() }
+        Self { name: self.name.clone(), forms: self.forms.clone() }
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Arc;
 use std::{ptr, slice};
 
 use bytemuck::Pod;
+use cudarc::driver::CudaStream;
+use smallvec::SmallVec;
 
-use crate::Buffer;
 use crate::buffer::Region;
-use crate::hazards::{Access, overlap};
+use crate::hazards::Access;
+use crate::{Buffer, Error, Lent, LentMut, Result};
 
 /// A kernel's parameter, or list of parameters.
 ///
@@ -26,6 +29,11 @@ pub trait Param: 'static {
     type Arg<'a>;
     /// What the host form receives.
     type Host<'a>;
+    /// What [foreign code](crate::Stream::lend) receives.
+    type Lent<'a>;
+
+    #[doc(hidden)]
+    fn lend<'a>(cursor: &mut Cursor<'a>, stream: &'a Arc<CudaStream>) -> Self::Lent<'a>;
 
     #[doc(hidden)]
     fn flatten(arg: &Self::Arg<'_>, args: &mut Args);
@@ -55,17 +63,23 @@ pub struct Value<T>(PhantomData<fn() -> T>);
 #[derive(Default)]
 pub struct Args {
     /// The CUDA parameters, end to end.
-    bytes: Vec<u8>,
-    parameters: Vec<Range<usize>>,
-    buffers: Vec<(Region, Access)>,
+    bytes: SmallVec<[u8; 64]>,
+    parameters: SmallVec<[Range<usize>; 4]>,
+    buffers: SmallVec<[(Region, Access); 2]>,
     /// The length of each `Vec<P>`.
     counts: Vec<usize>,
 }
 
 impl Args {
     pub(crate) fn new<P: Param>(arg: &P::Arg<'_>) -> Self {
-        let mut args = Self { bytes: Vec::with_capacity(64), ..Self::default() };
+        let mut args = Self::default();
         P::flatten(arg, &mut args);
+        args
+    }
+
+    pub(crate) fn of_region(region: &Region, access: Access) -> Self {
+        let mut args = Self::default();
+        args.push_buffer(region, access);
         args
     }
 
@@ -77,27 +91,32 @@ impl Args {
         self.parameters.iter().map(|range| &self.bytes[range.clone()])
     }
 
-    /// Two buffers that overlap although one is written, by their places among the buffers.
-    pub(crate) fn aliased(&self) -> Option<(usize, usize)> {
-        self.buffers.iter().enumerate().find_map(|(second, (b, b_access))| {
-            let first = self.buffers[..second].iter().position(|(a, a_access)| {
-                (a_access.writes() || b_access.writes())
-                    && std::sync::Arc::ptr_eq(&a.allocation, &b.allocation)
-                    && overlap(&a.bytes, &b.bytes)
-            })?;
-            Some((first, second))
-        })
+    /// Refuses buffers that overlap although one is written.
+    pub(crate) fn check_aliasing(&self, kernel: &str) -> Result<()> {
+        for (second, (b, b_access)) in self.buffers.iter().enumerate() {
+            let clashes = |(a, a_access): &(Region, Access)| {
+                (a_access.writes() || b_access.writes()) && a.overlaps(b)
+            };
+            if let Some(first) = self.buffers[..second].iter().position(clashes) {
+                return Err(Error::invalid_argument(format!(
+                    "buffers {first} and {second} of `{kernel}` overlap, and it writes to one"
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn cursor(&self) -> Cursor<'_> {
         Cursor { args: self, parameter: 0, buffer: 0, count: 0 }
     }
 
+    #[inline]
     fn push_value(&mut self, bytes: &[u8]) {
         self.parameters.push(self.bytes.len()..self.bytes.len() + bytes.len());
         self.bytes.extend_from_slice(bytes);
     }
 
+    #[inline]
     fn push_buffer(&mut self, region: &Region, access: Access) {
         self.push_value(&region.address().to_ne_bytes());
         self.buffers.push((region.clone(), access));
@@ -134,6 +153,11 @@ impl<'a> Cursor<'a> {
 impl<T: Pod> Param for In<T> {
     type Arg<'a> = &'a Buffer<T>;
     type Host<'a> = &'a [T];
+    type Lent<'a> = Lent<'a, T>;
+
+    fn lend<'a>(cursor: &mut Cursor<'a>, stream: &'a Arc<CudaStream>) -> Self::Lent<'a> {
+        Lent::new(cursor.buffer(), stream)
+    }
 
     fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
         args.push_buffer(&arg.region, Access::Read);
@@ -153,6 +177,11 @@ impl<T: Pod> Param for In<T> {
 impl<T: Pod> Param for Out<T> {
     type Arg<'a> = &'a mut Buffer<T>;
     type Host<'a> = &'a mut [T];
+    type Lent<'a> = LentMut<'a, T>;
+
+    fn lend<'a>(cursor: &mut Cursor<'a>, stream: &'a Arc<CudaStream>) -> Self::Lent<'a> {
+        LentMut(Lent::new(cursor.buffer(), stream))
+    }
 
     fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
         args.push_buffer(&arg.region, Access::Update);
@@ -172,6 +201,11 @@ impl<T: Pod> Param for Out<T> {
 impl<T: Pod> Param for Value<T> {
     type Arg<'a> = T;
     type Host<'a> = T;
+    type Lent<'a> = T;
+
+    fn lend<'a>(cursor: &mut Cursor<'a>, _: &'a Arc<CudaStream>) -> Self::Lent<'a> {
+        bytemuck::pod_read_unaligned(cursor.value())
+    }
 
     fn flatten(arg: &T, args: &mut Args) {
         args.push_value(bytemuck::bytes_of(arg));
@@ -190,6 +224,11 @@ impl<T: Pod> Param for Value<T> {
 impl<P: Param> Param for Vec<P> {
     type Arg<'a> = Vec<P::Arg<'a>>;
     type Host<'a> = Vec<P::Host<'a>>;
+    type Lent<'a> = Vec<P::Lent<'a>>;
+
+    fn lend<'a>(cursor: &mut Cursor<'a>, stream: &'a Arc<CudaStream>) -> Self::Lent<'a> {
+        (0..cursor.count()).map(|_| P::lend(cursor, stream)).collect()
+    }
 
     fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
         args.counts.push(arg.len());
@@ -212,6 +251,11 @@ macro_rules! tuple {
         impl<$($P: Param),*> Param for ($($P,)*) {
             type Arg<'a> = ($($P::Arg<'a>,)*);
             type Host<'a> = ($($P::Host<'a>,)*);
+            type Lent<'a> = ($($P::Lent<'a>,)*);
+
+            fn lend<'a>(cursor: &mut Cursor<'a>, stream: &'a Arc<CudaStream>) -> Self::Lent<'a> {
+                ($($P::lend(cursor, stream),)*)
+            }
 
             fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
                 $($P::flatten(&arg.$index, args);)*

@@ -1,12 +1,13 @@
 //! Submission: checking operations and enqueueing them, without waiting.
 
 use std::fmt;
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::backend::{Op, Point};
+use crate::backend::{Job, Op, Point};
 use crate::buffer::{Region, element_size};
+use crate::param::Args;
 use crate::staging::Lease;
 use crate::timeline::{Chain, Waiter};
 use crate::{Buffer, Error, Kernel, Param, Pinned, Result, Stream, Ticket};
@@ -41,6 +42,11 @@ impl Permit {
         Self { stream, slots, staging, staging_taken: false, chain: Chain::default(), last: None }
     }
 
+    /// The stream that it is for.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
     /// Takes the reserved staging, as `staging_bytes / size_of::<T>()` elements.
     ///
     /// The memory is recycled without being cleared: its contents are initialised but unspecified.
@@ -63,8 +69,9 @@ impl Permit {
     /// [`Error::InvalidArgument`] if no slot is left, if the kernel or a buffer is another
     /// device's, or if an [`Out`](crate::Out) overlaps another argument. Any error of the kernel's
     /// shape function, or of the driver.
+    #[track_caller]
     pub fn launch<P: Param>(&mut self, kernel: &Kernel<P>, args: P::Arg<'_>) -> Result<()> {
-        self.enqueue(kernel.bind(&self.stream.device, &args)?)
+        self.enqueue(kernel.bind(&self.stream.device, &args, Args::new::<P>(&args))?)
     }
 
     /// Enqueues a copy that fills `to` from the start of `from`. The ticket gives `from` back.
@@ -103,7 +110,7 @@ impl Permit {
     pub fn finish(mut self) -> Result<Ticket<()>> {
         let timeline = self.stream.timeline();
         timeline.health()?;
-        let (ticket, waiter) = Ticket::new(timeline, self.stream.index, ());
+        let (ticket, waiter) = Ticket::new(timeline, ());
         match self.last.take() {
             Some(last) => timeline.close(last, &self.chain, Some(waiter)),
             None => waiter(Ok(())),
@@ -112,13 +119,8 @@ impl Permit {
     }
 
     /// Enqueues an operation that names no host memory, and whose function is this device's.
-    pub(crate) fn enqueue(&mut self, op: Op) -> Result<()> {
-        let launches = matches!(op, Op::Call { .. } | Op::Launch { .. });
-        self.submit(op, None)?;
-        if launches {
-            self.stream.device.inner.launches.fetch_add(1, Ordering::Relaxed);
-        }
-        Ok(())
+    pub(crate) fn enqueue(&mut self, job: Arc<Job>) -> Result<()> {
+        self.submit(job, None)
     }
 
     fn copy<T: Pod>(
@@ -138,36 +140,45 @@ impl Permit {
             )));
         }
         let op = op(pinned.address(), region.clone());
-        let (ticket, waiter) = Ticket::new(self.stream.timeline(), self.stream.index, pinned);
-        self.submit(op, Some(waiter))?;
-        self.stream.device.inner.copies.fetch_add(1, Ordering::Relaxed);
+        let (ticket, waiter) = Ticket::new(self.stream.timeline(), pinned);
+        self.submit(Job::new(op), Some(waiter))?;
         Ok(ticket)
     }
 
-    fn submit(&mut self, op: Op, waiter: Option<Waiter>) -> Result<()> {
+    fn submit(&mut self, job: Arc<Job>, waiter: Option<Waiter>) -> Result<()> {
         if self.slots == 0 {
             return Err(Error::invalid_argument("the permit's operations are used up"));
         }
-        let pool = &self.stream.device.inner.memory;
-        if !op.accesses().all(|(region, _)| region.allocation.block.is_from(pool)) {
-            return Err(Error::invalid_argument("a buffer belongs to another device"));
-        }
-        let timeline = self.stream.timeline();
-        // SAFETY: there is a slot, and the buffers are ours. `Kernel::bind` has checked a launch's
-        // function and overlaps, and `copy` has moved a copy's staging into the waiter.
-        self.last = Some(unsafe { timeline.submit(self.stream.index, op, &self.chain, waiter) }?);
+        let chain = Some(self.chain.clone());
+        // SAFETY: there is a slot. `Kernel::bind` has checked a launch's function and overlaps, and
+        // `copy` has moved a copy's staging into the waiter.
+        self.last = Some(unsafe { self.stream.submit(job, chain, waiter, |_| {}) }?);
         self.slots -= 1;
         Ok(())
+    }
+
+    /// Waits for another slot if none is left, so that a chain can be longer than the queue.
+    pub(crate) async fn top_up(&mut self) -> Result<()> {
+        if self.slots == 0 {
+            self.close();
+            self.stream.slots(1).await?.forget();
+            self.slots = 1;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the chain so far will retire.
+    fn close(&self) {
+        if let Some(last) = self.last {
+            self.stream.timeline().close(last, &self.chain, None);
+        }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let timeline = self.stream.timeline();
-        if let Some(last) = self.last {
-            timeline.close(last, &self.chain, None);
-        }
-        timeline.slots(self.stream.index).add_permits(self.slots);
+        self.close();
+        self.stream.timeline().slots(self.stream.index).release(self.slots);
     }
 }
 

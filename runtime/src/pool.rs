@@ -1,166 +1,174 @@
-//! Size-class pools, so that a warm program never calls the driver's allocator.
+//! Several devices, shared by all tasks.
 
-use std::collections::HashMap;
-use std::mem;
-use std::sync::Arc;
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use bytemuck::Pod;
+use rayon::ThreadPool;
 
-use crate::backend::{Driver, Space};
-use crate::timeline::Timeline;
-use crate::{Error, Result};
+use crate::buffer::Region;
+use crate::param::Args;
+use crate::{Buffer, Config, Device, Error, Kernel, KernelDef, Param, Result, Spill, Stream, open};
 
-const SMALLEST_CLASS: usize = 512;
+/// The GPUs that a program uses, and the CPU beside them. Clones are the same pool.
+///
+/// With no GPU, the CPU takes their place. A device that faults gets no more work.
+#[derive(Clone)]
+pub struct Pool(Arc<Inner>);
 
-/// Rounds up to one of 16 sizes per doubling, which wastes under 6.25% of a large block.
-fn size_class(bytes: usize) -> usize {
-    let step = (1 << bytes.max(1).ilog2().saturating_sub(4)).max(SMALLEST_CLASS);
-    // No allocator grants the saturated size, so the usual error follows.
-    bytes.max(1).checked_next_multiple_of(step).unwrap_or(usize::MAX)
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Usage {
-    pub allocations: u64,
-    pub in_use: u64,
-    pub peak: u64,
-    pub idle: u64,
-}
-
-/// Addresses of unused blocks, by size class.
-type Idle = HashMap<usize, Vec<usize>>;
-
-#[derive(Default)]
-struct State {
-    idle: Idle,
-    usage: Usage,
-}
-
-pub(crate) struct Pool {
-    driver: Arc<dyn Driver>,
-    space: Space,
-    /// Rather than grow past this many bytes, the pool first frees its idle blocks.
-    high_water: u64,
-    state: Mutex<State>,
+struct Inner {
+    /// The GPUs, and then the CPU.
+    all: Vec<Device>,
+    config: Config,
+    fallback_reason: Option<Error>,
+    rotation: AtomicUsize,
+    couriers: OnceLock<Result<Arc<ThreadPool>>>,
 }
 
 impl Pool {
-    pub fn new(driver: Arc<dyn Driver>, space: Space, high_water: u64) -> Arc<Self> {
-        Arc::new(Self { driver, space, high_water, state: Mutex::default() })
+    /// The default settings, to change and then [open](Config::open).
+    pub fn builder() -> Config {
+        Config::default()
     }
 
-    pub fn usage(&self) -> Usage {
-        self.state.lock().usage
+    pub(crate) fn new(all: Vec<Device>, config: Config, fallback_reason: Option<Error>) -> Self {
+        let (rotation, couriers) = Default::default();
+        Self(Arc::new(Inner { all, config, fallback_reason, rotation, couriers }))
     }
 
-    /// Returns a block of at least `bytes`, with whatever its last user left in it.
-    pub async fn take(self: &Arc<Self>, bytes: usize, timeline: &Timeline) -> Result<Block> {
-        let size = size_class(bytes);
-        let block = match self.reuse(size) {
-            Some(block) => Ok(block),
-            None => {
-                let pool = self.clone();
-                blocking::unblock(move || pool.grow(size)).await
-            }
+    /// The GPUs, real or simulated, faulted or not. There may be none.
+    pub fn gpus(&self) -> &[Device] {
+        &self.0.all[..self.0.all.len() - 1]
+    }
+
+    /// The host's cores, as a device.
+    pub fn cpu(&self) -> &Device {
+        &self.0.all[self.gpus().len()]
+    }
+
+    /// Where work goes unless it spills: the GPUs, or the CPU if there are none. Never empty.
+    pub fn devices(&self) -> &[Device] {
+        &self.0.all[..self.gpus().len().max(1)]
+    }
+
+    /// The GPUs and then the CPU, by [`Device::index`].
+    pub fn all_devices(&self) -> &[Device] {
+        &self.0.all
+    }
+
+    /// Those of [`Pool::devices`] that have not faulted. [`Device::health`] tells about the rest.
+    pub fn healthy(&self) -> impl Iterator<Item = &Device> {
+        self.devices().iter().filter(|device| device.is_healthy())
+    }
+
+    /// Why [`Backend::Auto`](crate::Backend::Auto) took no GPU, if it did not.
+    pub fn fallback_reason(&self) -> Option<&Error> {
+        self.0.fallback_reason.as_ref()
+    }
+
+    /// When the CPU takes a GPU's jobs.
+    pub fn spill(&self) -> Spill {
+        self.0.config.spill
+    }
+
+    /// Whether no ordinary stream of a healthy device has a free slot.
+    pub fn is_full(&self) -> bool {
+        self.healthy().all(Device::is_full)
+    }
+
+    /// The least loaded stream of any healthy device. Ties take turns. If none is healthy, work on
+    /// this stream fails with the fault.
+    pub fn stream(&self) -> Stream {
+        let devices = self.devices();
+        if let [only] = devices {
+            return only.stream();
+        }
+        let (before, after) =
+            devices.split_at(self.0.rotation.fetch_add(1, Relaxed) % devices.len());
+        let healthy = after.iter().chain(before).filter(|device| device.is_healthy());
+        healthy.min_by_key(|device| device.load_rank()).unwrap_or(&devices[0]).stream()
+    }
+
+    /// The least loaded stream of the device that holds `buffer`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if the buffer is another pool's.
+    pub fn stream_for<T>(&self, buffer: &Buffer<T>) -> Result<Stream> {
+        self.stream_holding(&buffer.region)
+    }
+
+    fn stream_holding(&self, region: &Region) -> Result<Stream> {
+        let home = self.0.all.iter().find(|device| region.is_on(device));
+        home.map(Device::stream)
+            .ok_or_else(|| Error::invalid_argument("a buffer belongs to another pool"))
+    }
+
+    /// Makes a kernel ready to launch on every healthy GPU, and on the CPU if it has a host form.
+    ///
+    /// # Errors and cancel safety
+    ///
+    /// As for [`Device::load`].
+    pub async fn load<P: Param>(&self, def: KernelDef<P>) -> Result<Kernel<P>> {
+        def.load(self.devices(), self.0.all.get(self.devices().len())).await
+    }
+
+    /// [`Stream::launch`], on the least loaded stream of the device that holds the arguments.
+    #[track_caller]
+    pub fn launch<P: Param>(
+        &self,
+        kernel: &Kernel<P>,
+        args: P::Arg<'_>,
+    ) -> impl Future<Output = Result<()>> + Send + use<P> {
+        let flat = Args::new::<P>(&args);
+        let stream = match flat.buffers().next() {
+            Some((region, _)) => self.stream_holding(region),
+            None => Ok(self.stream()),
         };
-        // A fault releases blocks whose events never fired. None of them may be used again.
-        timeline.health()?;
-        block
-    }
-
-    fn reuse(self: &Arc<Self>, size: usize) -> Option<Block> {
-        let mut state = self.state.lock();
-        let address = state.idle.get_mut(&size)?.pop()?;
-        state.usage.idle -= size as u64;
-        Some(self.lend(&mut state.usage, address, size))
-    }
-
-    fn grow(self: &Arc<Self>, size: usize) -> Result<Block> {
-        let usage = self.usage();
-        if (usage.in_use + usage.idle).saturating_add(size as u64) > self.high_water {
-            self.trim();
-        }
-        let address = match self.driver.allocate(self.space, size) {
-            Err(Error::OutOfMemory { .. }) => {
-                self.trim();
-                self.driver.allocate(self.space, size)
-            }
-            other => other,
-        }?;
-        let usage = &mut self.state.lock().usage;
-        usage.allocations += 1;
-        Ok(self.lend(usage, address, size))
-    }
-
-    fn lend(self: &Arc<Self>, usage: &mut Usage, address: usize, size: usize) -> Block {
-        usage.in_use += size as u64;
-        usage.peak = usage.peak.max(usage.in_use);
-        Block { pool: self.clone(), address, size }
-    }
-
-    fn trim(&self) {
-        self.take_idle()();
-    }
-
-    /// Empties the pool, and returns the blocking work of freeing what it held.
-    fn take_idle(&self) -> impl FnOnce() + Send + use<> {
-        let mut state = self.state.lock();
-        state.usage.idle = 0;
-        let (idle, driver, space) = (mem::take(&mut state.idle), self.driver.clone(), self.space);
-        move || {
-            for (size, addresses) in idle {
-                for address in addresses {
-                    // SAFETY: `grow` allocated it so, and no `Block` refers to an idle address.
-                    unsafe { driver.free(space, address, size) };
-                }
-            }
+        // No closure, which would hide the caller's location.
+        let bound = match stream {
+            Ok(stream) => Ok((kernel.bind(&stream.device, &args, flat), stream)),
+            Err(error) => Err(error),
+        };
+        async move {
+            let (job, stream) = bound?;
+            stream.run(job?).await
         }
     }
-}
 
-impl Drop for Pool {
-    fn drop(&mut self) {
-        blocking::unblock(self.take_idle()).detach();
+    /// [`Stream::download`], on the least loaded stream of the device that holds `buffer`.
+    pub async fn download<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        self.stream_for(buffer)?.download(buffer).await
+    }
+
+    /// The most items that a [`Batcher`](crate::Batcher) fuses.
+    pub fn max_batch(&self) -> usize {
+        self.0.config.max_batch
+    }
+
+    /// Runs a task of our own, which must not depend on the user's executor. Its threads are apart
+    /// from the workers, so that long CPU jobs do not hold it up.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Result<()> {
+        let start = || open::threads("tigerlily-courier", self.cpu().threads().div_ceil(2).min(8));
+        let couriers = self.0.couriers.get_or_init(start).clone()?;
+        let schedule = move |task: async_task::Runnable| couriers.spawn_fifo(|| _ = task.run());
+        let (runnable, handle) = async_task::spawn(task, schedule);
+        runnable.schedule();
+        handle.detach();
+        Ok(())
     }
 }
 
-/// Sole use of a piece of memory, which goes back to its pool on drop.
-pub(crate) struct Block {
-    pool: Arc<Pool>,
-    address: usize,
-    size: usize,
-}
-
-impl Block {
-    pub fn address(&self) -> usize {
-        self.address
-    }
-
-    pub fn is_from(&self, pool: &Arc<Pool>) -> bool {
-        Arc::ptr_eq(&self.pool, pool)
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.devices().iter().map(Device::to_string).collect();
+        f.write_str(&names.join(" + "))
     }
 }
 
-impl Drop for Block {
-    fn drop(&mut self) {
-        let mut state = self.pool.state.lock();
-        state.idle.entry(self.size).or_default().push(self.address);
-        state.usage.in_use -= self.size as u64;
-        state.usage.idle += self.size as u64;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn classes_fit_and_waste_little() {
-        for bytes in (0..40).flat_map(|shift| [(1 << shift) - 1, 1 << shift, (1 << shift) + 1]) {
-            let class = size_class(bytes);
-            assert!(class >= bytes && class - bytes <= (bytes / 16).max(SMALLEST_CLASS));
-            assert_eq!(size_class(class), class);
-        }
-        assert_eq!(size_class(usize::MAX - 1), usize::MAX);
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pool").field(&self.0.all).finish()
     }
 }

@@ -1,99 +1,110 @@
 //! The thread that polls a GPU's events when no task does.
 //!
-//! CUDA offers no cheap, prompt notification: host functions and blocking-sync events both wake
-//! slowly. So this thread naps between queries, for a small fraction of the time since anything
-//! last happened. That keeps the delay small beside the work, and a long kernel nearly free.
-//!
-//! # No lost wake-up
-//!
-//! It parks without a timeout only after setting `drowsy` and then seeing no mark. A submitter
-//! publishes its mark and then reads `drowsy`. All four are `SeqCst`, so at least one side sees the
-//! other: either the thread does not park, or it is unparked, and an early unpark is remembered.
+//! CUDA offers no cheap, prompt notification: host functions and blocking events both wake slowly,
+//! and make every launch dearer. So this thread naps between queries, for a small fraction of the
+//! time since anything last happened.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
-use std::thread::{self, Thread};
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::bell::{Bell, Sleep};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 
-const SHORTEST_NAP: Duration = Duration::from_micros(15);
-const LONGEST_NAP: Duration = Duration::from_micros(150);
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
+const LONGEST_NAP: Duration = Duration::from_micros(200);
+const DEEPEST_NAP: Duration = Duration::from_millis(2);
 /// A nap is the quiet time so far, divided by this.
-const QUIET_PER_NAP: u32 = 192;
+const QUIET_PER_NAP: u32 = 16;
 /// How long it keeps napping with nothing in flight, which spares submitters a system call.
-const LINGER: Duration = Duration::from_micros(300);
-
-/// Wakes the reaper.
-#[derive(Default)]
-pub(crate) struct Bell {
-    thread: OnceLock<Thread>,
-    /// It is in a sleep too long for new work to wait out.
-    drowsy: AtomicBool,
-    closed: AtomicBool,
-}
-
-impl Bell {
-    /// Call after publishing a mark.
-    pub fn ring(&self) {
-        if self.drowsy.load(SeqCst) && self.drowsy.swap(false, SeqCst) {
-            self.unpark();
-        }
-    }
-
-    /// Promises that no more work will come. The thread ends once the rest has retired.
-    pub fn close(&self) {
-        self.closed.store(true, SeqCst);
-        self.unpark();
-    }
-
-    fn unpark(&self) {
-        if let Some(thread) = self.thread.get() {
-            thread.unpark();
-        }
-    }
-}
+const LINGER: Duration = Duration::from_millis(1);
+/// How long it leaves finished work to tasks that are busy launching more.
+const PATIENCE: Duration = Duration::from_millis(2);
 
 /// Starts the reaper of a timeline that has a bell, before any work is submitted.
 pub(crate) fn spawn(timeline: &Arc<Timeline>) -> Result<()> {
     let Some(bell) = &timeline.bell else { return Ok(()) };
     let timeline = timeline.clone();
     let handle = (thread::Builder::new().name("tigerlily-reaper".into()))
-        .spawn(move || run(&timeline))
+        .spawn(move || timeline.bell.iter().for_each(|bell| run(&timeline, bell)))
         .map_err(|error| Error::Thread(error.to_string()))?;
-    bell.thread.get_or_init(|| handle.thread().clone());
+    bell.set_reaper(handle.thread().clone());
     Ok(())
 }
 
-fn run(timeline: &Timeline) {
-    let Some(bell) = &timeline.bell else { return };
+fn run(timeline: &Timeline, bell: &Bell) {
     sharpen_timers();
-    let (mut progress, mut last_change) = (0, Instant::now());
+    let mut rhythm = Rhythm::default();
+    let (mut submitted, mut retired, mut last_change) = (0, 0, Instant::now());
     loop {
-        (0..timeline.streams()).for_each(|stream| timeline.reap(stream));
-        if timeline.progress() != progress {
-            (progress, last_change) = (timeline.progress(), Instant::now());
+        let launching = std::mem::replace(&mut submitted, timeline.submitted()) != submitted;
+        if !(launching && bell.is_attended()) || last_change.elapsed() > PATIENCE {
+            timeline.reap_all();
         }
-        if bell.closed.load(SeqCst) && !timeline.has_marks() {
+        if !launching {
+            // An attendant that is still there may have been forgotten.
+            bell.resign();
+        }
+        if std::mem::replace(&mut retired, timeline.retired()) != retired {
+            rhythm.note(last_change.elapsed());
+            last_change = Instant::now();
+        }
+        if bell.is_closed() && !timeline.has_marks() {
             return;
         }
 
         let quiet = last_change.elapsed();
-        let nap = (quiet / QUIET_PER_NAP).clamp(SHORTEST_NAP, LONGEST_NAP);
-        if nap == SHORTEST_NAP && (quiet < LINGER || timeline.has_marks()) {
-            thread::sleep(nap);
-            continue;
-        }
-        bell.drowsy.store(true, SeqCst);
-        if timeline.has_marks() {
-            thread::park_timeout(nap);
-        } else if !bell.closed.load(SeqCst) {
-            thread::park();
-        }
-        if !bell.drowsy.swap(false, SeqCst) {
+        let is_needed = || timeline.has_marks() && !bell.is_attended();
+        let rung = if is_needed() {
+            match rhythm.nap(quiet) {
+                SHORTEST_NAP => {
+                    thread::sleep(SHORTEST_NAP);
+                    false
+                }
+                nap => {
+                    let depth = if nap > LONGEST_NAP { Sleep::Park } else { Sleep::Nap };
+                    bell.sleep(
+                        depth,
+                        || timeline.submitted() == submitted,
+                        || thread::park_timeout(nap),
+                    )
+                }
+            }
+        } else if quiet < LINGER || timeline.has_marks() {
+            bell.sleep(Sleep::Nap, || !is_needed(), || thread::park_timeout(LONGEST_NAP))
+        } else {
+            bell.sleep(Sleep::Park, || !timeline.has_marks() && !bell.is_closed(), thread::park)
+        };
+        if rung {
             last_change = Instant::now();
         }
+    }
+}
+
+/// The last few long waits. Programs repeat themselves, so the next is likely to be one of them.
+#[derive(Default)]
+struct Rhythm([Duration; 4]);
+
+impl Rhythm {
+    fn note(&mut self, wait: Duration) {
+        if wait > QUIET_PER_NAP * SHORTEST_NAP {
+            self.0.rotate_right(1);
+            self.0[0] = wait;
+        }
+    }
+
+    fn nap(&self, quiet: Duration) -> Duration {
+        let [last, before, ..] = self.0;
+        let is_due = |wait: &Duration| wait.abs_diff(quiet) < (*wait / 8).min(2 * LONGEST_NAP);
+        if self.0.iter().any(is_due) {
+            return SHORTEST_NAP;
+        }
+        // Two waits of one length make it safe to sleep through most of a third.
+        let is_regular = last.abs_diff(before) < last / 64;
+        let deep = last.min(before).saturating_sub(quiet + LONGEST_NAP).min(DEEPEST_NAP);
+        let longest = if is_regular { deep.max(LONGEST_NAP) } else { LONGEST_NAP };
+        (quiet / QUIET_PER_NAP).clamp(SHORTEST_NAP, longest)
     }
 }
 
@@ -103,5 +114,24 @@ fn sharpen_timers() {
     // SAFETY: this sets the calling thread's timer slack in nanoseconds, and touches no memory.
     unsafe {
         libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn naps_are_short_only_at_first_and_when_a_wait_is_due_to_end() {
+        let (mut rhythm, ms) = (Rhythm::default(), Duration::from_millis);
+        rhythm.note(ms(100));
+        let naps = [0, 50, 100, 150].map(|quiet| rhythm.nap(ms(quiet)));
+        assert_eq!(naps, [SHORTEST_NAP, LONGEST_NAP, SHORTEST_NAP, LONGEST_NAP]);
+        rhythm.note(ms(100));
+        let naps = [0, 50, 99, 100, 150].map(|quiet| rhythm.nap(ms(quiet)));
+        assert_eq!(
+            naps,
+            [SHORTEST_NAP, DEEPEST_NAP, ms(1) - LONGEST_NAP, SHORTEST_NAP, LONGEST_NAP]
+        );
     }
 }

@@ -8,9 +8,9 @@ use std::{fmt, ptr, slice};
 use bytemuck::Pod;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::allocator::{Allocator, Block, Limit};
 use crate::backend::{ALIGN, Driver, Space};
 use crate::buffer::element_size;
-use crate::pool::{Block, Pool};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ fn credits(bytes: usize) -> usize {
 }
 
 pub(crate) struct Staging {
-    pub pool: Arc<Pool>,
+    pub pool: Arc<Allocator>,
     pub budget: usize,
     pub credit: Arc<Semaphore>,
 }
@@ -28,8 +28,13 @@ pub(crate) struct Staging {
 impl Staging {
     pub fn new(driver: Arc<dyn Driver>, budget: usize) -> Self {
         // Room for idle blocks of other sizes keeps a program that alternates between sizes warm.
-        let pool = Pool::new(driver, Space::Staging, 2 * budget as u64);
+        let pool = Allocator::new(driver, Space::Staging, Limit::Soft(2 * budget as u64));
         Self { pool, budget, credit: Arc::new(Semaphore::new(credits(budget))) }
+    }
+
+    /// The largest area of which two fit at once.
+    pub fn half(&self) -> usize {
+        self.budget / 2 / ALIGN * ALIGN
     }
 
     /// Waits, first come first served, for `count` areas of `bytes` each, all at once.
@@ -37,7 +42,7 @@ impl Staging {
         &self,
         count: usize,
         bytes: usize,
-        timeline: &Timeline,
+        timeline: &Arc<Timeline>,
     ) -> Result<Vec<Lease>> {
         let wanted = u32::try_from(count * credits(bytes)).ok();
         let requested = count.saturating_mul(bytes);
@@ -72,6 +77,14 @@ pub(crate) struct Lease {
 /// It comes from [`Permit::staging`](crate::Permit::staging), moves into a copy and comes back in
 /// that copy's output, so the host and the device never have it at once. It counts against the
 /// staging budget until it is dropped.
+///
+/// ```compile_fail,E0382
+/// # use tigerlily_runtime::*;
+/// fn copy(permit: &mut Permit, mut pinned: Pinned<f32>, buffer: &mut Buffer<f32>) {
+///     let ticket = permit.copy_in(pinned, buffer);
+///     pinned[0] = 1.0;
+/// }
+/// ```
 pub struct Pinned<T> {
     /// `None` when empty.
     lease: Option<Lease>,

@@ -2,15 +2,19 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::backend::Op;
-use crate::timeline::Timeline;
-use crate::{Device, Error, Kernel, Needs, Param, Permit, Result};
+use tokio::sync::SemaphorePermit;
+
+use crate::backend::{Job, Op, Point};
+use crate::param::Args;
+use crate::timeline::{Chain, Submission, Timeline, Waiter};
+use crate::{Device, Error, Kernel, Needs, Param, Permit, Result, Ticket};
 
 /// An ordered queue of work on a device, from [`Device::stream`].
 ///
 /// Streams are shared: clones, and other results of `Device::stream`, may be the same queue.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Stream {
     pub(crate) device: Device,
     pub(crate) index: usize,
@@ -20,6 +24,11 @@ impl Stream {
     /// The device that this stream runs on.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// The operations that it holds, that permits have reserved, or that tasks wait to reserve.
+    pub fn load(&self) -> usize {
+        self.timeline().slots(self.index).load()
     }
 
     /// Waits, first come first served, for queue slots and staging.
@@ -36,7 +45,7 @@ impl Stream {
     ///
     /// Dropping the future loses its place in the queue and nothing else.
     pub async fn reserve(&self, needs: Needs) -> Result<Permit> {
-        let (timeline, limit) = (self.timeline(), self.device.queue_depth());
+        let limit = self.device.queue_depth();
         if needs.operations > limit {
             let requested = needs.operations;
             return Err(Error::OverBudget { resource: "operations", requested, limit });
@@ -45,10 +54,9 @@ impl Stream {
         // staging need in order to finish with it.
         let staging = match needs.staging_bytes {
             0 => None,
-            bytes => self.device.inner.staging.lease(1, bytes, timeline).await?.pop(),
+            bytes => self.device.inner.staging.lease(1, bytes, self.timeline()).await?.pop(),
         };
-        let slots = timeline.slots(self.index).acquire_many(needs.operations as u32).await;
-        slots.map_err(|_| timeline.fault())?.forget();
+        self.slots(needs.operations).await?.forget();
         Ok(Permit::new(self.clone(), needs.operations, staging))
     }
 
@@ -62,24 +70,63 @@ impl Stream {
     ///
     /// Nothing is submitted until the future is polled and admitted. After that the kernel runs to
     /// its end, even if the future is dropped.
+    #[track_caller]
     pub fn launch<P: Param>(
         &self,
         kernel: &Kernel<P>,
         args: P::Arg<'_>,
-    ) -> impl Future<Output = Result<()>> + Send + use<'_, P> {
+    ) -> impl Future<Output = Result<()>> + Send + use<P> {
         // Bound here, because a future that held `P::Arg` could not be shown to be `Send`.
-        let op = kernel.bind(&self.device, &args);
-        async move { self.run(op?).await }
+        let job = kernel.bind(&self.device, &args, Args::new::<P>(&args));
+        let stream = self.clone();
+        async move { stream.run(job?).await }
+    }
+
+    pub(crate) async fn slots(&self, count: usize) -> Result<SemaphorePermit<'_>> {
+        let timeline = self.timeline();
+        timeline.slots(self.index).acquire(count).await.ok_or_else(|| timeline.fault())
     }
 
     pub(crate) async fn reserve_one(&self) -> Result<Permit> {
         self.reserve(Needs { operations: 1, staging_bytes: 0 }).await
     }
 
-    pub(crate) async fn run(&self, op: Op) -> Result<()> {
-        let mut permit = self.reserve_one().await?;
-        permit.enqueue(op)?;
-        permit.finish()?.await
+    /// Runs an operation that names no host memory, whose function is this device's, and none of
+    /// whose ranges overlaps another that it writes.
+    pub(crate) async fn run(&self, job: Arc<Job>) -> Result<()> {
+        let slot = self.slots(1).await?;
+        let (ticket, waiter) = Ticket::new(self.timeline(), ());
+        // SAFETY: the slot is given up below, and the caller vouches for the rest.
+        unsafe { self.submit(job, None, Some(waiter), |_| {}) }?;
+        slot.forget();
+        ticket.await
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Timeline::submit`], except that this checks whose the buffers are.
+    pub(crate) unsafe fn submit(
+        &self,
+        job: Arc<Job>,
+        chain: Option<Chain>,
+        waiter: Option<Waiter>,
+        foreign: impl FnOnce(&Job),
+    ) -> Result<Point> {
+        if !job.op.accesses().all(|(region, _)| region.is_on(&self.device)) {
+            return Err(Error::invalid_argument("a buffer belongs to another device"));
+        }
+        let counter = match job.op {
+            Op::Call { .. } | Op::Launch { .. } => Some(&self.device.inner.launches),
+            Op::Zero(_) | Op::Foreign { .. } => None,
+            _ => Some(&self.device.inner.copies),
+        };
+        let submission = Submission { stream: self.index, job, chain, waiter };
+        // SAFETY: the buffers are this device's, and the caller vouches for the rest.
+        let point = unsafe { self.timeline().submit(submission, foreign) }?;
+        if let Some(counter) = counter {
+            counter.fetch_add(1, Relaxed);
+        }
+        Ok(point)
     }
 
     pub(crate) fn timeline(&self) -> &Arc<Timeline> {
@@ -89,6 +136,6 @@ impl Stream {
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stream").field("index", &self.index).finish_non_exhaustive()
+        f.debug_struct("Stream").field("device", &self.device).field("index", &self.index).finish()
     }
 }

@@ -4,16 +4,12 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 use crate::Result;
 use crate::timeline::{Timeline, Waiter};
-
-/// For this long a GPU ticket yields rather than sleeps. It is about what a sleep and a wake-up
-/// cost, so tiny kernels never pay for one and long kernels lose little.
-const EAGER: Duration = Duration::from_micros(30);
+use crate::watch::Watch;
 
 /// Resolves when submitted work has finished.
 ///
@@ -25,17 +21,16 @@ const EAGER: Duration = Duration::from_micros(30);
 pub struct Ticket<T> {
     output: oneshot::Receiver<Result<T>>,
     timeline: Arc<Timeline>,
-    stream: usize,
-    first_poll: Option<Instant>,
+    watch: Watch,
 }
 
 impl<T: Send + 'static> Ticket<T> {
     /// A ticket, and the waiter that keeps `output` until it resolves the ticket.
-    pub(crate) fn new(timeline: &Arc<Timeline>, stream: usize, output: T) -> (Self, Waiter) {
+    pub(crate) fn new(timeline: &Arc<Timeline>, output: T) -> (Self, Waiter) {
         let (sender, receiver) = oneshot::channel();
         let waiter = move |result: Result<()>| drop(sender.send(result.map(|()| output)));
         let timeline = timeline.clone();
-        (Self { output: receiver, timeline, stream, first_poll: None }, Box::new(waiter))
+        (Self { output: receiver, timeline, watch: Watch::Unpolled }, Box::new(waiter))
     }
 }
 
@@ -44,24 +39,22 @@ impl<T> Future for Ticket<T> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let this = self.get_mut();
-        if this.timeline.bell.is_some() && this.output.is_empty() {
-            // Work that was only just submitted is not worth a query.
-            if this.first_poll.is_some() {
-                this.timeline.reap(this.stream);
-            }
-            let first_poll = *this.first_poll.get_or_insert_with(Instant::now);
-            if this.output.is_empty() && first_poll.elapsed() < EAGER {
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
-            }
+        if this.watch.poll(&this.timeline, || !this.output.is_empty(), cx) {
+            return Poll::Pending;
         }
         let output = Pin::new(&mut this.output).poll(cx);
         output.map(|output| output.unwrap_or_else(|_| Err(this.timeline.fault())))
     }
 }
 
+impl<T> Drop for Ticket<T> {
+    fn drop(&mut self) {
+        self.watch.end(&self.timeline);
+    }
+}
+
 impl<T> fmt::Debug for Ticket<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ticket").field("stream", &self.stream).finish_non_exhaustive()
+        f.debug_struct("Ticket").finish_non_exhaustive()
     }
 }

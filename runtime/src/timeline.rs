@@ -1,45 +1,40 @@
 //! The operations in flight on a device: their order, their resources and their retirement.
 //!
-//! Each stream has a *lane* that numbers its operations from 1 and owns everything they touch.
-//! A *mark* is a recorded event. When it fires, the lane retires every operation up to it.
+//! Each stream has a [`Lane`], which owns everything that its operations touch.
 //!
 //! # Who may touch what, and when
 //!
 //! - A submitter locks the hazards of all its allocations, in address order, and keeps them until
 //!   its accesses are recorded. So conflicting submissions have one order, seen by everybody.
-//! - Under those, it locks one lane's queue at a time. No other of these locks is taken under a
-//!   queue's, and neither resources are dropped nor tasks woken under it. There is no cycle.
-//! - Only the holder of a lane's `reaping` lock removes its marks, a fault aside. Nobody waits for
-//!   that lock.
+//! - Under those, it locks one lane at a time. No other of these locks is taken under a lane's, and
+//!   neither resources are dropped nor tasks woken under it. There is no cycle.
 //! - A stream only ever waits for an event that is already recorded, so the device has no cycle
 //!   either.
+//! - A fault is set before the lanes are emptied and is checked under a lane's lock, so no entry
+//!   arrives unseen after it.
 //!
 //! # Events
 //!
 //! Operation `n` may use its stream's event `n % depth`. That event's previous user, `n - depth`,
 //! has retired, or `n` would have had no slot. A wait is issued under the lock of the lane that it
 //! waits for, while the mark is still there, and it captures the event as recorded then. A query is
-//! made under `reaping`, so the mark cannot retire meanwhile. Neither sees a recycled event.
+//! made by the one thread that may retire the mark. Neither sees a recycled event.
 //!
-//! # No lost wake-up
-//!
-//! A waiter joins an entry under the queue's lock, in the same critical section that makes sure of
-//! a mark at or after it. Entries leave under that lock, and their waiters are then called. So a
-//! waiter either finds its entry gone and resolves itself, or is called when the mark is reaped.
 //! Every mark is reaped: the host's backend does so as it fires, and [`crate::reaper`] polls a GPU
-//! while any mark is left. A fault is set before the lanes are emptied and checked under the
-//! queue's lock, so no entry arrives unseen after it.
+//! while any is left.
 
-use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::Semaphore;
 
-use crate::backend::{Driver, Job, Op, Point};
-use crate::reaper::Bell;
-use crate::{Error, Result};
+use crate::backend::{Driver, Job, Point};
+use crate::bell::{Bell, Sleep};
+use crate::fault::{Fate, InFlight};
+use crate::lane::{Lane, Locked};
+use crate::slots::Slots;
+use crate::{Error, Result, Ticket};
 
 /// Called once, when an operation retires. It owns the operation's staging, if any.
 pub(crate) type Waiter = Box<dyn FnOnce(Result<()>) + Send>;
@@ -47,45 +42,45 @@ pub(crate) type Waiter = Box<dyn FnOnce(Result<()>) + Send>;
 /// The first failure among the retired operations of one permit.
 pub(crate) type Chain = Arc<OnceLock<Error>>;
 
-fn outcome(failure: &OnceLock<Error>) -> Result<()> {
-    failure.get().cloned().map_or(Ok(()), Err)
-}
-
 struct Entry {
     job: Arc<Job>,
-    chain: Chain,
-    waiters: Vec<Waiter>,
+    chain: Option<Chain>,
+    waiters: SmallVec<[Waiter; 1]>,
+    /// Set on retiring.
+    failure: Option<Box<Error>>,
 }
 
-#[derive(Default)]
-struct Queue {
-    /// The number of the last operation submitted.
-    tail: u64,
-    /// The operations that have not retired, ending with `tail`.
-    entries: VecDeque<Entry>,
-    /// The operations among them that an event follows, ascending.
-    marks: VecDeque<u64>,
-}
-
-impl Queue {
-    fn retired(&self) -> u64 {
-        self.tail - self.entries.len() as u64
+impl Entry {
+    fn settle(&mut self, fault: Option<&Error>) {
+        let failure = match (self.job.failure.get().or(fault), &self.chain) {
+            (Some(own), Some(chain)) => Some(chain.get_or_init(|| own.clone())),
+            (None, Some(chain)) => chain.get(),
+            (own, None) => own,
+        };
+        self.failure = failure.cloned().map(Box::new);
     }
 }
 
-struct Lane {
-    slots: Semaphore,
-    queue: Mutex<Queue>,
-    reaping: Mutex<()>,
-    /// Copies of `queue.retired()` and `queue.marks.len()`, for readers without the lock.
-    retired: AtomicU64,
-    marks: AtomicUsize,
+/// Aligned so that workers on different streams share no cache line.
+#[repr(align(128))]
+struct Track {
+    slots: Slots,
+    lane: Lane<Entry>,
+}
+
+/// An operation on its way to a stream.
+pub(crate) struct Submission {
+    pub stream: usize,
+    pub job: Arc<Job>,
+    pub chain: Option<Chain>,
+    /// With a waiter, the operation also gets an event.
+    pub waiter: Option<Waiter>,
 }
 
 pub(crate) struct Timeline {
     driver: Arc<dyn Driver>,
-    lanes: Box<[Lane]>,
-    fault: OnceLock<Error>,
+    tracks: Box<[Track]>,
+    pub fate: Arc<Fate>,
     /// Closed on a fault, to release the tasks that wait for staging.
     staging_credit: Arc<Semaphore>,
     /// Present if the backend must be polled.
@@ -98,228 +93,206 @@ impl Timeline {
         streams: usize,
         depth: usize,
         staging_credit: Arc<Semaphore>,
-        bell: Option<Bell>,
     ) -> Arc<Self> {
-        let lane = |_| Lane {
-            slots: Semaphore::new(depth),
-            queue: Mutex::default(),
-            reaping: Mutex::default(),
-            retired: AtomicU64::new(0),
-            marks: AtomicUsize::new(0),
-        };
-        let lanes = (0..streams).map(lane).collect();
-        Arc::new(Self { driver, lanes, fault: OnceLock::new(), staging_credit, bell })
+        let track = |_| Track { slots: Slots::new(depth), lane: Lane::new() };
+        let (fate, bell) = (driver.fate(), driver.is_polled().then(Bell::new));
+        let tracks = (0..streams).map(track).collect();
+        let timeline = Arc::new(Self { driver, tracks, fate, staging_credit, bell });
+        timeline.fate.join(&timeline);
+        timeline
     }
 
-    pub fn streams(&self) -> usize {
-        self.lanes.len()
+    pub fn slots(&self, stream: usize) -> &Slots {
+        &self.tracks[stream].slots
     }
 
-    /// A stream's free queue slots. Each submission uses up one, and returns it on retiring.
-    pub fn slots(&self, stream: usize) -> &Semaphore {
-        &self.lanes[stream].slots
+    /// Whether some thread is inside the driver for this stream.
+    pub fn is_submitting(&self, stream: usize) -> bool {
+        self.tracks[stream].lane.is_locked()
     }
 
     pub fn has_marks(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.marks.load(Ordering::SeqCst) > 0)
+        self.tracks.iter().any(|track| track.lane.has_marks())
+    }
+
+    pub fn submitted(&self) -> u64 {
+        self.tracks.iter().map(|track| track.lane.pushed()).sum()
+    }
+
+    pub fn retired(&self) -> u64 {
+        self.tracks.iter().map(|track| track.lane.retired()).sum()
     }
 
     pub fn health(&self) -> Result<()> {
-        outcome(&self.fault)
+        self.fate.fault().cloned().map_or(Ok(()), Err)
     }
 
     /// The reason why a semaphore was closed.
     pub fn fault(&self) -> Error {
-        self.health().err().unwrap_or_else(|| Error::Fault("the device was closed".into()))
+        self.health().err().unwrap_or_else(|| Error::fault("the device was closed"))
     }
 
-    /// Enqueues `op` behind whatever conflicts with it. With a waiter it also gets an event.
+    /// Enqueues an operation behind whatever conflicts with it. `foreign` runs just before that,
+    /// and may put work of its own on the stream, which then counts as part of the operation.
     ///
     /// # Safety
     ///
     /// The caller gives up one of the stream's slots if this succeeds. The operation's buffers and
-    /// function belong to this device, none of its ranges overlaps another that it writes, and
-    /// `waiter` owns any host memory that it names.
+    /// function belong to this device, none of its ranges overlaps another that it writes, and the
+    /// waiter owns any host memory that it names.
     pub unsafe fn submit(
         self: &Arc<Self>,
-        stream: usize,
-        op: Op,
-        chain: &Chain,
-        mut waiter: Option<Waiter>,
+        Submission { stream, job, chain, mut waiter }: Submission,
+        foreign: impl FnOnce(&Job),
     ) -> Result<Point> {
-        let job = Arc::new(Job { op, failure: OnceLock::new() });
-        let mut allocations: Vec<_> = job.op.accesses().map(|(r, _)| &r.allocation).collect();
+        let mut allocations: SmallVec<[_; 8]> =
+            job.op.accesses().map(|(region, _)| &region.allocation).collect();
         allocations.sort_unstable_by_key(|allocation| Arc::as_ptr(allocation));
         allocations.dedup_by_key(|allocation| Arc::as_ptr(allocation));
         let index_of = |allocation| {
             allocations.partition_point(|other| Arc::as_ptr(other) < Arc::as_ptr(allocation))
         };
 
-        let mut submit = || {
-            let mut hazards: Vec<_> = allocations.iter().map(|a| a.hazards.lock()).collect();
+        let submit = || {
+            let mut hazards: SmallVec<[_; 8]> =
+                allocations.iter().map(|allocation| allocation.hazards.lock()).collect();
             for hazards in &mut hazards {
-                hazards
-                    .forget(|at| at.seq <= self.lanes[at.stream].retired.load(Ordering::Acquire));
+                hazards.check_not_revoked()?;
+                hazards.forget(|at| at.seq <= self.tracks[at.stream].lane.retired());
             }
             let conflicts = job.op.accesses().flat_map(|(region, access)| {
                 hazards[index_of(&region.allocation)].conflicts(&region.bytes, access)
             });
-            self.order_after(stream, conflicts)?;
+            let elsewhere = conflicts.filter(|at| at.stream != stream);
+            self.wait_for(elsewhere, |mark| self.driver.wait(stream, mark))?;
+            foreign(&job);
 
-            let mut queue = self.lanes[stream].queue.lock();
+            let mut lane = self.tracks[stream].lane.lock();
             self.health()?;
             // SAFETY: the stream now waits for every earlier conflict, later ones will find the
             // records made below, and the entry keeps the job and the waiter until it retires.
             unsafe { self.driver.enqueue(stream, &job) }?;
             let awaited = waiter.is_some();
             let waiters = waiter.take().into_iter().collect();
-            queue.entries.push_back(Entry { job: job.clone(), chain: chain.clone(), waiters });
-            queue.tail += 1;
-            let done = Point { stream, seq: queue.tail };
-            let marked = if awaited { self.mark(&mut queue, done) } else { Ok(done) };
+            let seq = lane.push(Entry { job: job.clone(), chain, waiters, failure: None });
+            let done = Point { stream, seq };
+            let marked = if awaited { self.mark(&mut lane, done) } else { Ok(done) };
+            drop(lane);
             for (region, access) in job.op.accesses() {
                 hazards[index_of(&region.allocation)].record(&region.bytes, access, done);
             }
             marked
         };
-        submit().inspect_err(|error| {
-            if matches!(error, Error::Fault(_)) {
-                self.fail(error);
-            }
-        })
+        submit().map_err(|error| self.escalate(error))
     }
 
-    /// Makes `stream` wait for the latest of `conflicts` on each other stream.
-    fn order_after(
+    /// Ends the device if `error` is a fault. The caller holds no lock.
+    pub fn escalate(&self, error: Error) -> Error {
+        if matches!(error, Error::Fault(_)) { self.fate.seal(&error) } else { error }
+    }
+
+    /// Calls `wait` on a mark after the latest unfinished one of `points` on each stream.
+    pub fn wait_for(
         self: &Arc<Self>,
-        stream: usize,
-        conflicts: impl Iterator<Item = Point>,
+        points: impl Iterator<Item = Point>,
+        wait: impl Fn(Point) -> Result<()>,
     ) -> Result<()> {
-        let mut latest: Vec<_> = conflicts.filter(|at| at.stream != stream).collect();
-        latest.sort_unstable_by_key(|at| (at.stream, std::cmp::Reverse(at.seq)));
+        let mut latest: SmallVec<[_; 8]> = points.collect();
+        latest.sort_unstable_by_key(|at| (at.stream, Reverse(at.seq)));
         latest.dedup_by_key(|at| at.stream);
         for at in latest {
-            let mut queue = self.lanes[at.stream].queue.lock();
-            if at.seq > queue.retired() {
-                let mark = self.mark(&mut queue, at)?;
-                self.driver.wait(stream, mark)?;
+            let mut lane = self.tracks[at.stream].lane.lock();
+            if lane.get(at.seq).is_some() {
+                wait(self.mark(&mut lane, at)?)?;
             }
         }
         Ok(())
     }
 
-    /// Returns the first mark at or after `at`, which has not retired, and records one if need be.
-    /// Any error is an [`Error::Fault`].
-    fn mark(self: &Arc<Self>, queue: &mut Queue, at: Point) -> Result<Point> {
-        if let Some(&seq) = queue.marks.get(queue.marks.partition_point(|&seq| seq < at.seq)) {
-            return Ok(Point { seq, ..at });
-        }
-        let tail = Point { seq: queue.tail, ..at };
-        self.driver.record(tail, self).map_err(Error::into_fault)?;
-        queue.marks.push_back(tail.seq);
-        self.lanes[at.stream].marks.store(queue.marks.len(), Ordering::SeqCst);
+    /// As [`Locked::mark`]. Any error is a fault, since nothing could tell when the work ends.
+    fn mark(self: &Arc<Self>, lane: &mut Locked<Entry>, at: Point) -> Result<Point> {
+        let seq = lane.mark(at.seq, |seq| self.driver.record(Point { seq, ..at }, self));
         if let Some(bell) = &self.bell {
-            bell.ring();
+            bell.ring(Sleep::Park);
         }
-        Ok(tail)
+        seq.map(|seq| Point { seq, ..at }).map_err(Error::into_fault)
     }
 
-    /// Makes sure that the chain which ends at `last` will retire, and then calls `waiter`.
+    /// Makes sure that the operations up to `last` will retire, and then calls `waiter`.
     pub fn close(self: &Arc<Self>, last: Point, chain: &Chain, waiter: Option<Waiter>) {
-        let mut queue = self.lanes[last.stream].queue.lock();
-        let Some(index) = last.seq.checked_sub(queue.retired() + 1) else {
-            drop(queue);
-            if let Some(waiter) = waiter {
-                waiter(outcome(chain));
-            }
-            return;
+        let mut lane = self.tracks[last.stream].lane.lock();
+        let Some(entry) = lane.get(last.seq) else {
+            drop(lane);
+            return waiter.map_or((), |waiter| waiter(chain.get().cloned().map_or(Ok(()), Err)));
         };
-        queue.entries[index as usize].waiters.extend(waiter);
-        let marked = self.mark(&mut queue, last);
-        drop(queue);
+        entry.waiters.extend(waiter);
+        let marked = self.mark(&mut lane, last);
+        drop(lane);
         if let Err(error) = marked {
-            self.fail(&error);
+            self.fate.seal(&error);
         }
+    }
+
+    /// Waits until all that is in flight now has ended, however it ends.
+    pub async fn drain(self: &Arc<Self>) {
+        let close = |(stream, track): (usize, &Track)| {
+            let (ticket, waiter) = Ticket::new(self, ());
+            let last = Point { stream, seq: track.lane.pushed() };
+            self.close(last, &Chain::default(), Some(waiter));
+            ticket
+        };
+        let tickets: Vec<_> = self.tracks.iter().enumerate().map(close).collect();
+        for ticket in tickets {
+            let _ = ticket.await;
+        }
+    }
+
+    pub fn reap_all(&self) {
+        (0..self.tracks.len()).for_each(|stream| self.reap(stream));
     }
 
     /// Retires what has finished on a stream, unless another thread is doing so.
     pub fn reap(&self, stream: usize) {
-        let lane = &self.lanes[stream];
-        if lane.marks.load(Ordering::SeqCst) == 0 {
-            return;
-        }
-        let Some(_reaping) = lane.reaping.try_lock() else { return };
-        match self.last_fired(stream) {
-            Ok(Some(seq)) => lane.retire(seq, None),
-            Ok(None) => {}
-            Err(error) => self.fail(&error.into_fault()),
+        let track = &self.tracks[stream];
+        let has_fired = |seq| self.driver.query(Point { stream, seq });
+        match track.lane.reap(has_fired, |entry| entry.settle(None)) {
+            Ok(entries) => track.finish(entries),
+            Err(error) => drop(self.fate.seal(&error)),
         }
     }
 
-    /// Events fire in order, so this asks the oldest, then the newest, and then bisects.
-    fn last_fired(&self, stream: usize) -> Result<Option<u64>> {
-        let lane = &self.lanes[stream];
-        let (mut fired, mut unknown) = (None, 0..lane.marks.load(Ordering::SeqCst));
-        let mut index = 0;
-        while !unknown.is_empty() {
-            let Some(seq) = lane.queue.lock().marks.get(index).copied() else { break };
-            if self.driver.query(Point { stream, seq })? {
-                (fired, unknown.start) = (Some(seq), index + 1);
-            } else {
-                unknown.end = index;
-            }
-            index = match index {
-                0 => unknown.end.saturating_sub(1),
-                _ => unknown.start.midpoint(unknown.end),
-            };
+    /// The kernels that have not retired, each with its place in its stream.
+    pub fn launches(&self) -> Vec<(usize, InFlight)> {
+        let mut launches = Vec::new();
+        for track in &self.tracks {
+            let lane = track.lane.lock();
+            launches.extend(lane.entries().filter_map(|entry| entry.job.launch()).enumerate());
         }
-        Ok(fired)
+        launches
     }
 
-    /// The number of operations retired so far, on all streams.
-    pub fn progress(&self) -> u64 {
-        self.lanes.iter().map(|lane| lane.retired.load(Ordering::Relaxed)).sum()
-    }
-
-    /// Fails every operation and every wait for admission, now and from now on.
-    fn fail(&self, error: &Error) {
-        let error = self.fault.get_or_init(|| {
-            tracing::error!(%error);
-            error.clone()
-        });
+    /// This device's part in [`Fate::seal`].
+    pub fn abandon(&self, fault: &Error) {
         self.staging_credit.close();
-        for lane in &self.lanes {
-            lane.slots.close();
-            lane.retire(u64::MAX, Some(error));
+        for track in &self.tracks {
+            track.slots.close();
+            track.finish(track.lane.retire(u64::MAX, |entry| entry.settle(Some(fault))));
         }
     }
 }
 
-impl Lane {
-    /// Retires the operations up to and including `through`.
-    fn retire(&self, through: u64, fault: Option<&Error>) {
-        let mut queue = self.queue.lock();
-        let count = through.min(queue.tail).saturating_sub(queue.retired()) as usize;
-        let mut jobs = Vec::with_capacity(count);
-        let mut waiters = Vec::new();
-        for entry in queue.entries.drain(..count) {
-            if let Some(error) = entry.job.failure.get().or(fault) {
-                entry.chain.get_or_init(|| error.clone());
-            }
-            waiters.extend(entry.waiters.into_iter().map(|waiter| (waiter, outcome(&entry.chain))));
-            jobs.push(entry.job);
+impl Track {
+    fn finish(&self, entries: Vec<Entry>) {
+        if entries.is_empty() {
+            return;
         }
-        let passed = queue.marks.partition_point(|&seq| seq <= through);
-        queue.marks.drain(..passed);
-        self.marks.store(queue.marks.len(), Ordering::SeqCst);
-        self.retired.store(queue.retired(), Ordering::Release);
-        drop(queue);
-
         // Resources first, so that a woken task finds its buffers and slots free.
-        drop(jobs);
-        self.slots.add_permits(count);
-        for (waiter, result) in waiters {
-            waiter(result);
+        let ended: Vec<_> = entries.into_iter().map(|e| (e.waiters, e.failure)).collect();
+        self.slots.release(ended.len());
+        for (waiters, failure) in ended {
+            for waiter in waiters {
+                waiter(failure.as_deref().cloned().map_or(Ok(()), Err));
+            }
         }
     }
 }

@@ -5,13 +5,11 @@
 //! some.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::ops::Range;
-use std::task::Poll;
 
 use bytemuck::Pod;
+use tokio::task::yield_now;
 
-use crate::backend::ALIGN;
 use crate::{Buffer, Error, Pinned, Result, Stream, host_free_memory};
 
 /// The most that one poll copies on the host: about 100 µs of work.
@@ -113,7 +111,7 @@ impl Stream {
         bytes: usize,
     ) -> Result<(Vec<Pinned<u8>>, impl Iterator<Item = Range<usize>> + use<>)> {
         let staging = &self.device.inner.staging;
-        let most = PIECE.min(staging.budget / 2 / ALIGN * ALIGN);
+        let most = PIECE.min(staging.half());
         // Few distinct sizes keep the pool small.
         let size = bytes.min(most).next_power_of_two().min(most);
         let count = bytes.div_ceil(size).max(1);
@@ -122,17 +120,4 @@ impl Stream {
             leases.into_iter().map(|lease| Pinned::new(Some(lease))).collect::<Result<_>>()?;
         Ok((areas, (0..count).map(move |i| i * size..bytes.min((i + 1) * size))))
     }
-}
-
-/// Lets the executor's other tasks run, even if the device keeps up with the host.
-async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs};
 
-use tigerlily_runtime::compile_cubin;
+use tigerlily_runtime::Source;
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
@@ -19,7 +19,7 @@ fn nvrtc_cache_is_used_and_survives_damage() -> std::io::Result<()> {
     let folder = scratch.path().join("cache");
     // SAFETY: no other thread is using the environment.
     unsafe { env::set_var("TIGERLILY_CACHE_DIR", &folder) };
-    let compile = |capability| compile_cubin(common::SOURCE, capability).unwrap();
+    let compile = |capability| Source::cuda(common::SOURCE).compile("mix", capability).unwrap();
 
     let cubin = compile((9, 0));
     let [entry] = &files(&folder)[..] else { panic!("expected one entry") };

@@ -41,9 +41,9 @@ pub async fn execute(arguments: Arguments) -> Result<()> {
         OutputFile::check(&arguments.output, &arguments.density).with_context(unwritable)?;
 
     let settings = arguments.solver.settings();
-    let device = machine::open_device(&arguments.machine, &settings).await?;
+    let pool = machine::open_pool(&arguments.machine, &settings).await?;
     let shape @ [nx, ny, nz] = file.shape();
-    let memory = FreeMemory::measure(&device).await?;
+    let memory = FreeMemory::measure(&pool).await?;
     ensure!(
         memory.holds(nx * ny * nz, ArraySolver::device_bytes(shape)),
         "the {nx} x {ny} x {nz} cells of {input} are too many for memory ({memory})"
@@ -52,8 +52,8 @@ pub async fn execute(arguments: Arguments) -> Result<()> {
     console::report("grid", format_args!("{nx} x {ny} x {nz} cells of width {cell_width:.6e}"));
 
     let (solver, density) = tokio::join!(
-        ArraySolver::new(&device, shape, cell_width, settings),
-        device.compute(move || file.read())
+        ArraySolver::new(&pool, shape, cell_width, settings),
+        pool.cpu().compute(move || file.read())
     );
     let (mut solver, density) = (solver?, density?.with_context(unreadable)?);
     let start = Instant::now();
@@ -62,7 +62,7 @@ pub async fn execute(arguments: Arguments) -> Result<()> {
     let seconds = start.elapsed().as_secs_f64();
     console::report("solve", format_args!("{seconds:.3} s at theta {}", settings.theta));
 
-    let write = device.compute(move || {
+    let write = pool.cpu().compute(move || {
         output.write(|path| npy::write_stacked(path, &state::components(&gravity), shape))
     });
     write.await?.with_context(unwritable)?;

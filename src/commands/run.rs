@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use tigerlily_fmm::Solver;
 use tigerlily_mesh::{CELLS, Tree};
-use tigerlily_runtime::Device;
+use tigerlily_runtime::Pool;
 
 use crate::accuracy::Errors;
 use crate::machine::{self, FreeMemory};
@@ -30,9 +30,9 @@ pub async fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<(
         false => vec![Path::new(PLOTFILE).join(plotfile::HEADER), PICTURE.into()],
     };
     let folder = RunFolder::check(&options.output, &options.problem_name(), &planned)?;
-    let device = machine::open_device(&options.machine, &options.solver.settings()).await?;
+    let pool = machine::open_pool(&options.machine, &options.solver.settings()).await?;
 
-    let tree = build_tree(&device, options.grid, problem.clone()).await?;
+    let tree = build_tree(&pool, options.grid, problem.clone()).await?;
     let (leaves, depth) = (tree.leaves().len(), tree.depth());
     let cells = leaves * CELLS;
     console::report(
@@ -47,11 +47,15 @@ pub async fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<(
         ));
     }
 
-    let (state, timing) = solve(&device, &options, tree, problem.clone()).await?;
+    let (state, timing) = solve(&pool, &options, tree, problem.clone()).await?;
     console::report("solve", format_args!("{timing}, at theta {}", options.solver.theta));
 
-    let work = vec![Work { device: device.to_string(), launches: device.stats().launches }];
-    let finish = device.compute(move || -> Result<PathBuf> {
+    let work = pool
+        .all_devices()
+        .iter()
+        .map(|device| Work { device: device.to_string(), launches: device.stats().launches })
+        .collect();
+    let finish = pool.cpu().compute(move || -> Result<PathBuf> {
         let mut summary = Summary::new(&options, &state, timing, work);
         ensure!(
             summary.mass > 0.0,
@@ -69,19 +73,15 @@ pub async fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<(
     Ok(())
 }
 
-async fn build_tree(
-    device: &Device,
-    options: GridOptions,
-    problem: Arc<dyn Problem>,
-) -> Result<Tree> {
-    let memory = FreeMemory::measure(device).await?;
+async fn build_tree(pool: &Pool, options: GridOptions, problem: Arc<dyn Problem>) -> Result<Tree> {
+    let memory = FreeMemory::measure(pool).await?;
     let fits = |leaves: usize| memory.holds(leaves * CELLS, Solver::device_bytes(leaves));
     // The largest count that fits, found bit by bit.
     let max_leaves = (0..32).rev().fold(0, |most, bit| match fits(most | 1 << bit) {
         true => most | 1 << bit,
         false => most,
     });
-    let tree = device.compute(move || grid::build_tree(&options, &*problem, max_leaves));
+    let tree = pool.cpu().compute(move || grid::build_tree(&options, &*problem, max_leaves));
     tree.await??.with_context(|| {
         format!(
             "max_level={} makes a grid too large for memory: it has more than the {max_leaves} \
@@ -94,7 +94,7 @@ async fn build_tree(
 /// Solves once, and then `stop_step` times more. The first solve is timed only if it is the only one,
 /// since it also warms the pools.
 async fn solve(
-    device: &Device,
+    pool: &Pool,
     options: &RunOptions,
     tree: Tree,
     problem: Arc<dyn Problem>,
@@ -102,8 +102,8 @@ async fn solve(
     let tree = Arc::new(tree);
     let sampled = tree.clone();
     let (solver, density) = tokio::join!(
-        Solver::new(device, tree.clone(), options.solver.settings()),
-        device.compute(move || grid::sample_density(&sampled, &*problem))
+        Solver::new(pool, tree.clone(), options.solver.settings()),
+        pool.cpu().compute(move || grid::sample_density(&sampled, &*problem))
     );
     let (mut solver, density) = (solver?, Arc::new(density?));
 
@@ -156,9 +156,9 @@ mod tests {
         let matches = run_keys().try_get_matches_from(flags.split(' '))?;
         let (options, problem) = Input::gather(None, &matches)?.resolve()?;
         let problem = Arc::<dyn Problem>::from(problem);
-        let device = machine::open_device(&options.machine, &options.solver.settings()).await?;
-        let tree = build_tree(&device, options.grid, problem.clone()).await?;
-        let (state, _) = solve(&device, &options, tree, problem).await?;
+        let pool = machine::open_pool(&options.machine, &options.solver.settings()).await?;
+        let tree = build_tree(&pool, options.grid, problem.clone()).await?;
+        let (state, _) = solve(&pool, &options, tree, problem).await?;
 
         let [integral] = state.integrate(|leaf, first| {
             let width = state.tree.domain().cell_width(leaf.level());

@@ -22,9 +22,9 @@ pub const IGNORED: &[Ignored] = &[
         keys: "amr_boundary_kernel_type amrbnd_order angmom bench cuda_buffer_capacity
                cuda_streams_per_gpu disable_diagnostics dt_max experiment future_wait_time
                hydro_device_kernel_type hydro_host_kernel_type idle_rates input_file
-               max_gpu_executor_queue_length max_kernels_fused monopole_device_kernel_type
+               monopole_device_kernel_type
                monopole_host_kernel_type multipole_device_kernel_type multipole_host_kernel_type
-               number_gpus old_amrbnd optimize_local_communication polling-threads
+               old_amrbnd optimize_local_communication polling-threads
                print_times_per_timestep root_node_on_device silo_num_groups silo_offset_x
                silo_offset_y silo_offset_z",
     },
@@ -91,8 +91,7 @@ pub const REFUSED: &[Refused] = &[
     Refused::unless("rewrite_silo", "off", "Silo output"),
     Refused::always("output", "named Silo dumps (results go to `datadir`)"),
     Refused::always("config_file", "nested input files (use `tigerlily run FILE`)"),
-    Refused::always("spill", "work shared between GPU and CPU"),
-    Refused::always("cpu_share", "work shared between GPU and CPU"),
+    Refused::always("cpu_share", "a fixed share for the CPU (see `spill`)"),
     Refused::always("trace", "timelines of a run"),
 ];
 

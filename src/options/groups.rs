@@ -120,11 +120,11 @@ fn theta(text: &str) -> anyhow::Result<f64> {
     Ok(theta)
 }
 
-#[derive(Args, Clone, Copy, Debug)]
+#[derive(Args, Clone, Debug)]
 #[command(rename_all = "snake_case", next_help_heading = "Machine")]
 pub struct MachineOptions {
-    /// Where to solve. `auto` takes a GPU if one is usable, and `cuda` fails if none is. `sim` is the
-    /// CPU with its work finishing in a shuffled order, for testing
+    /// Where to solve. `auto` takes the GPUs if any is usable, and `cuda` fails if none is. `sim`
+    /// simulates GPUs that finish their work in a shuffled order, for testing
     #[arg(long, value_name = "NAME", default_value = "auto", ignore_case = true)]
     pub device: DeviceChoice,
 
@@ -132,9 +132,48 @@ pub struct MachineOptions {
     #[arg(long, value_name = "N", value_parser = integer(1..=1024_usize))]
     pub threads: Option<usize>,
 
-    /// Streams on the device. By default, or if 0, the runtime chooses
+    /// Use the first N GPUs. By default, or if 0, all that are usable
+    #[arg(long, value_name = "N", value_parser = integer(0..=64_usize))]
+    pub number_gpus: Option<usize>,
+
+    /// Use these GPUs instead, as in `0,2`. One that is listed twice counts as two
+    #[arg(long, value_name = "LIST", value_parser = gpu_list)]
+    pub gpus: Option<GpuList>,
+
+    /// Streams on each GPU. By default, or if 0, there are 8
     #[arg(long, value_name = "N", value_parser = integer(0..=1024_usize))]
     pub executors_per_gpu: Option<usize>,
+
+    /// Operations that a stream holds at once: 128 by default, and never more than 256
+    #[arg(long, value_name = "N", value_parser = integer(1..=1_000_000_usize))]
+    pub max_gpu_executor_queue_length: Option<usize>,
+
+    /// The most leaves in one launch, though siblings always stay together: 1024 by default
+    #[arg(long, value_name = "N", value_parser = integer(1..=65_536_usize))]
+    pub max_kernels_fused: Option<usize>,
+
+    /// When the CPU takes work from the GPUs: if that is measured to be `faster`, if every stream is
+    /// `busy`, or `never`
+    #[arg(long, value_name = "NAME", default_value = "faster", ignore_case = true)]
+    pub spill: SpillChoice,
+}
+
+#[derive(Clone, Debug)]
+pub struct GpuList(pub Vec<usize>);
+
+fn gpu_list(text: &str) -> Result<GpuList, String> {
+    text.split(',')
+        .map(str::trim)
+        .map(integer(0..=1023_usize))
+        .collect::<Result<_, _>>()
+        .map(GpuList)
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug)]
+pub enum SpillChoice {
+    Faster,
+    Busy,
+    Never,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug)]

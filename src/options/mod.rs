@@ -15,7 +15,7 @@ use clap::{Arg, Args, Command};
 
 pub use groups::{
     BoxOptions, DeviceChoice, GravityOptions, GridOptions, MachineOptions, OutputOptions,
-    RunOptions,
+    RunOptions, SpillChoice,
 };
 pub use input::Input;
 

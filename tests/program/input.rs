@@ -75,6 +75,8 @@ fn a_faulty_line_is_named() {
         ("theta=0,4", "expected a decimal number"),
         ("theta=0.6", "theta=0.6"),
         ("unigrid=maybe", "expected on or off"),
+        ("gpus=0,,1", "gpus"),
+        ("spill=always", "faster, busy, never"),
         ("device=gpu", "auto, cpu, cuda, sim"),
         ("datadir=", "expected a value"),
         ("min_level=2", "above max_level"),

@@ -55,7 +55,11 @@ fn the_same_bits_come_from_any_device_thread_count_or_number_of_solves() {
         (figures, sandbox.read("latest/plt00000/Level_2/Cell_D_00000"))
     };
     let expected = outcome("--device=cpu --threads=1 --stop_step=0");
-    for flags in ["--device=cpu --threads=3 --stop_step=2", "--device=sim --executors_per_gpu=3"] {
+    for flags in [
+        "--device=cpu --threads=3 --stop_step=2",
+        "--device=sim --executors_per_gpu=3",
+        "--device=sim --gpus=0,0 --spill=BUSY --max_gpu_executor_queue_length=1024",
+    ] {
         assert!(outcome(flags) == expected, "{flags}");
     }
     for flags in ["--theta=0.5", "--correct_am_grav=off"] {
@@ -64,10 +68,28 @@ fn the_same_bits_come_from_any_device_thread_count_or_number_of_solves() {
 }
 
 #[test]
+fn the_pool_options_decide_where_launches_go() {
+    let sandbox = Sandbox::new();
+    let launches = |flags: &str| -> Vec<u64> {
+        let summary = sandbox.run(&format!("sphere.ini --device=sim --spill=never {flags}"));
+        summary["work"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|work| work["launches"].as_u64().unwrap())
+            .collect()
+    };
+    let (three, fused, unfused) =
+        (launches("--number_gpus=3"), launches(""), launches("--max_kernels_fused=1"));
+    assert!(three.iter().map(|&count| count > 0).eq([true, true, true, false]), "{three:?}");
+    assert!(unfused[0] > 4 * fused[0], "{unfused:?} {fused:?}");
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn gpu_gives_the_cpus_state_hash() {
     let sandbox = Sandbox::new();
-    for flags in ["--theta=0.34", "--theta=0.5 --max_level=4"] {
+    for flags in ["--theta=0.34", "--theta=0.5 --max_level=4 --gpus=0,0"] {
         let [cpu, cuda] = ["cpu", "cuda"]
             .map(|device| sandbox.run(&format!("sphere.ini {flags} --device={device}")));
         assert_eq!(cuda["state_hash"], cpu["state_hash"], "{flags}");

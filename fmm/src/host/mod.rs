@@ -13,7 +13,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use rayon::prelude::*;
 use tigerlily_kernels::Field;
-use tigerlily_runtime::Device;
+use tigerlily_runtime::Stream;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
@@ -26,16 +26,14 @@ use crate::math::{GRAVITY, RATE};
 use crate::tables::ChunkTables;
 use crate::{Error, Result};
 
-/// Leaves in a chunk. Their twigs are one full wave of threads on an H100.
-const CHUNK_LEAVES: usize = 1024;
 /// Chunks under way at once: enough to keep the GPU, the bus and the CPU all busy.
 const IN_FLIGHT: usize = 8;
 
 pub(crate) struct Pipeline {
     layout: Layout,
-    plan: Option<Plan>,
-    /// Kept here so that the tasks of a cancelled solve can be stopped before the next begins.
-    tasks: JoinSet<Result<bool>>,
+    chunk_leaves: usize,
+    /// For each part, once needed.
+    plans: Vec<Plan>,
 }
 
 struct Plan {
@@ -44,18 +42,21 @@ struct Plan {
     source: Field,
     /// For the density and for its rate, once needed.
     results: [Option<Field>; 2],
+    /// Kept here so that the tasks of a cancelled solve can be stopped before the next begins.
+    tasks: JoinSet<Result<bool>>,
 }
 
 impl Plan {
-    async fn new(setup: &Setup, layout: Layout) -> Result<Self> {
+    async fn new(setup: &Setup, layout: Layout, chunk_leaves: usize) -> Result<Self> {
         let Setup { device, order, .. } = setup;
-        let leaves = order.tree.leaves().len();
+        let (leaves, first) = (order.leaves.len(), order.leaves.start);
         // Large enough for the bus, many enough for the threads, and several within the budget.
         let affordable = device.staging_bytes() / (4 * GRAVITY * Field::ROW_BYTES);
         let piece_leaves = (leaves / 32).next_power_of_two().clamp(8, 128).min(affordable).max(1);
-        let chunks = order.chunks(CHUNK_LEAVES.min(8 * affordable));
+        let chunks = order.chunks(chunk_leaves.min(8 * affordable));
         let chunks = chunks.into_iter().map(async |chunk| -> Result<_> {
-            let (tree, leaves) = (order.tree.clone(), chunk.leaves.clone());
+            let (tree, leaves) =
+                (order.tree.clone(), first + chunk.leaves.start..first + chunk.leaves.end);
             let cut = move || {
                 let piece =
                     |start| Piece::new(layout, &tree, start..leaves.end.min(start + piece_leaves));
@@ -64,81 +65,126 @@ impl Plan {
             Ok((setup.tables(chunk).await?, device.compute(cut).await?))
         });
         let chunks = try_join_all(chunks.collect::<Vec<_>>()).await?;
-        let source = Field::zeroed(device, leaves, 1).await?;
-        Ok(Self { chunks, piece_leaves, source, results: [None, None] })
+        let source = Field::zeroed(device, order.stored_leaves, 1).await?;
+        Ok(Self { chunks, piece_leaves, source, results: [None, None], tasks: JoinSet::new() })
     }
 
-    async fn fields(&mut self, device: &Device, outputs: usize) -> Result<Fields> {
+    async fn fields(
+        &mut self,
+        Setup { device, order, .. }: &Setup,
+        outputs: usize,
+    ) -> Result<Fields> {
         let result = match &mut self.results[usize::from(outputs == RATE)] {
             Some(result) => result,
-            none => none.insert(Field::zeroed(device, self.source.subgrids(), outputs).await?),
+            none => none.insert(Field::zeroed(device, order.leaves.len(), outputs).await?),
         };
         Ok(Fields { source: self.source.clone(), result: result.clone() })
+    }
+
+    /// A trip for each chunk, with the chunk's tables.
+    fn trips(&self, part: &Setup, field: &Field) -> impl Iterator<Item = (Trip, &ChunkTables)> {
+        let stream = part.device.stream();
+        self.chunks.iter().map(move |(tables, pieces)| {
+            let (device, stream, field) = (part.device.clone(), stream.clone(), field.clone());
+            let (first_leaf, piece_leaves) = (part.order.leaves.start, self.piece_leaves);
+            (
+                Trip { device, stream, field, first_leaf, pieces: pieces.clone(), piece_leaves },
+                tables,
+            )
+        })
     }
 }
 
 impl Pipeline {
-    pub(crate) fn new(layout: Layout) -> Self {
-        Self { layout, plan: None, tasks: JoinSet::new() }
+    pub(crate) fn new(layout: Layout, chunk_leaves: usize) -> Self {
+        Self { layout, chunk_leaves, plans: Vec::new() }
     }
 
     /// Stops the tasks that a cancelled or failed solve left behind.
     pub(crate) async fn settle(&mut self) {
-        self.tasks.shutdown().await;
+        for plan in &mut self.plans {
+            plan.tasks.shutdown().await;
+        }
     }
 
     pub(crate) async fn solve<const OUTPUTS: usize>(
         &mut self,
-        setup: &Setup,
+        parts: &[Setup],
         engine: &Engine<OUTPUTS>,
         values: Arc<Vec<f64>>,
         recycled: [Vec<f64>; OUTPUTS],
     ) -> Result<[Vec<f64>; OUTPUTS]> {
-        let (device, layout) = (&setup.device, self.layout);
-        let cells = layout.cells(&setup.order.tree);
+        let (device, layout) = (&parts[0].device, self.layout);
+        let cells = layout.cells(&parts[0].order.tree);
         Error::check_size("source", "cells", values.len(), cells)?;
-        self.settle().await;
-        let plan = match &mut self.plan {
-            Some(plan) => plan,
-            none => none.insert(Plan::new(setup, layout).await?),
-        };
-        let fields = plan.fields(device, OUTPUTS).await?;
-        let (kernels, copies) = (device.stream(), device.stream());
-        let trip = |field: &Field, pieces: &[Arc<Piece>]| Trip {
-            device: device.clone(),
-            stream: copies.clone(),
-            field: field.clone(),
-            pieces: pieces.to_vec(),
-            piece_leaves: plan.piece_leaves,
-        };
+        let fields = self.prepare(parts, OUTPUTS).await?;
+        let kernels: Vec<Stream> = parts.iter().map(|part| part.device.stream()).collect();
 
         let mut sends = Vec::new();
-        for (tables, pieces) in &plan.chunks {
-            let then = (kernels.clone(), engine.rise(&fields, tables)?);
-            sends.push(trip(&fields.source, pieces).send::<OUTPUTS>(values.clone(), then));
+        for (part, plan) in self.plans.iter().enumerate() {
+            let send = |(trip, tables): (Trip, _)| {
+                Ok(trip.send::<OUTPUTS>(
+                    values.clone(),
+                    (kernels[part].clone(), engine.rise(part, &fields, tables)?),
+                ))
+            };
+            sends.push(
+                plan.trips(&parts[part], &fields[part].source).map(send).collect::<Result<_>>()?,
+            );
         }
         let results = device.compute(move || Results::new(recycled, cells));
-        let (valid, results) = futures::join!(run_in_turn(&mut self.tasks, sends), results);
+        let (valid, results) = futures::join!(self.run(sends), results);
         if !valid? {
             return Err(device.compute(move || first_invalid::<OUTPUTS>(&values, layout)).await?);
         }
 
-        engine.middle(setup, &kernels, &fields).await?;
-        let results = Arc::new(results??);
-        let mut fetches = Vec::new();
-        for (tables, pieces) in &plan.chunks {
-            let first = (kernels.clone(), engine.finish(&fields, tables)?);
-            fetches.push(trip(&fields.result, pieces).fetch(first, results.clone()));
+        engine.middle(&kernels, &fields).await?;
+        let (results, mut fetches) = (Arc::new(results??), Vec::new());
+        for (part, plan) in self.plans.iter().enumerate() {
+            let fetch = |(trip, tables): (Trip, _)| {
+                Ok(trip.fetch(
+                    (kernels[part].clone(), engine.finish(part, &fields, tables)?),
+                    results.clone(),
+                ))
+            };
+            fetches.push(
+                plan.trips(&parts[part], &fields[part].result).map(fetch).collect::<Result<_>>()?,
+            );
         }
         // This may be the last handle, and freeing a large vector takes milliseconds.
         let freed = device.compute(move || drop(values));
-        let (finite, freed) = futures::join!(run_in_turn(&mut self.tasks, fetches), freed);
+        let (finite, freed) = futures::join!(self.run(fetches), freed);
         freed?;
         if !finite? {
             return Err(Error::Overflow);
         }
         let still_shared = || Error::Tasks("one outlived its solve".into());
         Ok(Arc::into_inner(results).ok_or_else(still_shared)?.into_vectors())
+    }
+
+    /// Allocates what a solve needs, unless an earlier one has.
+    pub(crate) async fn prepare(&mut self, parts: &[Setup], outputs: usize) -> Result<Vec<Fields>> {
+        self.settle().await;
+        while let Some(part) = parts.get(self.plans.len()) {
+            self.plans.push(Plan::new(part, self.layout, self.chunk_leaves).await?);
+        }
+        let mut fields = Vec::new();
+        for (plan, part) in self.plans.iter_mut().zip(parts) {
+            fields.push(plan.fields(part, outputs).await?);
+        }
+        Ok(fields)
+    }
+
+    /// Runs each part's trips. Returns whether all found their values in order.
+    async fn run(
+        &mut self,
+        trips: Vec<Vec<impl Future<Output = Result<bool>> + Send + 'static>>,
+    ) -> Result<bool> {
+        let mut parts = Vec::new();
+        for (plan, trips) in self.plans.iter_mut().zip(trips) {
+            parts.push(run_in_turn(&mut plan.tasks, trips));
+        }
+        Ok(!try_join_all(parts).await?.contains(&false))
     }
 }
 
@@ -162,6 +208,10 @@ async fn run_in_turn(
 
 fn first_invalid<const OUTPUTS: usize>(values: &[f64], layout: Layout) -> Error {
     let index = values.par_iter().position_first(|&value| !is_valid::<OUTPUTS>(value)).unwrap_or(0);
-    let quantity = if OUTPUTS == RATE { "rate of change" } else { "density" };
+    let quantity = if OUTPUTS == RATE {
+        "rate of change, which must be finite"
+    } else {
+        "density, which must be finite and not negative"
+    };
     Error::Source { quantity, cell: layout.name_cell(index), value: values[index] }
 }

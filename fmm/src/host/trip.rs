@@ -22,8 +22,9 @@ pub(super) struct Trip {
     pub(super) device: Device,
     /// For the copies. The runtime orders each against the kernels that touch its piece.
     pub(super) stream: Stream,
-    /// The whole source, or the whole result.
+    /// A part's whole source or whole result, and the place of its first leaf in the tree.
     pub(super) field: Field,
+    pub(super) first_leaf: usize,
     pub(super) pieces: Vec<Arc<Piece>>,
     pub(super) piece_leaves: usize,
 }
@@ -36,7 +37,10 @@ impl Trip {
     }
 
     fn on_device(&self, piece: &Piece) -> Result<Buffer<f64>> {
-        Ok(self.field.slice(piece.leaves.clone())?.buffer())
+        Ok(self
+            .field
+            .slice(piece.leaves.start - self.first_leaf..piece.leaves.end - self.first_leaf)?
+            .buffer())
     }
 
     /// Packs and copies in the pieces, and then starts the launches. Returns whether the values
@@ -51,7 +55,7 @@ impl Trip {
         if try_join_all(sends).await?.contains(&false) {
             return Ok(false);
         }
-        enqueue(&self.device, &kernels, &launches).await?;
+        enqueue(&kernels, &launches).await?;
         Ok(true)
     }
 
@@ -76,7 +80,7 @@ impl Trip {
         (kernels, launches): (Stream, Vec<Launch>),
         results: Arc<Results<OUTPUTS>>,
     ) -> Result<bool> {
-        enqueue(&self.device, &kernels, &launches).await?;
+        enqueue(&kernels, &launches).await?;
         let fetches = (0..self.pieces.len()).map(|piece| self.fetch_piece(piece, results.clone()));
         Ok(!try_join_all(fetches).await?.contains(&false))
     }

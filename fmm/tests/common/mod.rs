@@ -7,13 +7,24 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
 use tigerlily_fmm::{Gravity, SELF_POTENTIAL, Settings, Solver};
+use tigerlily_kernels::Field;
 use tigerlily_mesh::{CELLS, Domain, Key, Tree, cell_coordinates};
-use tigerlily_runtime::{Backend, Device};
+use tigerlily_runtime::{Backend, Pool};
 
 pub type Point = [f64; 3];
 
-pub async fn open(backend: Backend) -> Device {
-    Device::builder().backend(backend).open().await.unwrap()
+pub async fn open(backend: Backend) -> Pool {
+    Pool::builder().backend(backend).open().await.unwrap()
+}
+
+/// A field at each of a solver's homes, from the start of `values`.
+pub async fn scatter(solver: &Solver, variables: usize, values: &[f64]) -> Vec<Field> {
+    let (mut fields, stride) = (Vec::new(), variables * CELLS);
+    for (device, leaves) in solver.homes() {
+        let values = &values[leaves.start * stride..leaves.end * stride];
+        fields.push(Field::upload(device, variables, values).await.unwrap());
+    }
+    fields
 }
 
 pub fn at_theta(theta: f64) -> Settings {
@@ -133,8 +144,8 @@ impl Mesh {
         self.cells.centres.len()
     }
 
-    pub async fn solver(&self, device: &Device, settings: Settings) -> Solver {
-        Solver::new(device, self.tree.clone(), settings).await.unwrap()
+    pub async fn solver(&self, pool: &Pool, settings: Settings) -> Solver {
+        Solver::new(pool, self.tree.clone(), settings).await.unwrap()
     }
 
     pub async fn solve(&self, settings: Settings, density: &[f64]) -> Gravity {

@@ -70,6 +70,7 @@ extern "C" __global__ __launch_bounds__(THREADS, {resident_blocks}) void {name}(
   {skeleton};
 }}
 }}
+using skeletons::{name};
 "#
     );
     Ok((source, usage))

@@ -6,9 +6,11 @@
 pub(crate) mod cuda;
 pub(crate) mod host;
 
+use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
 use crate::buffer::Region;
+use crate::fault::{Fate, InFlight};
 use crate::hazards::Access;
 use crate::param::Args;
 use crate::timeline::Timeline;
@@ -38,24 +40,78 @@ impl Point {
     }
 }
 
+/// The streams of a device: the ordinary ones, and then the urgent.
+#[derive(Clone, Copy)]
+pub(crate) struct Streams {
+    pub ordinary: usize,
+    pub urgent: usize,
+    pub depth: usize,
+}
+
+impl Streams {
+    pub fn all(self) -> usize {
+        self.ordinary + self.urgent
+    }
+
+    pub fn is_urgent(self, stream: usize) -> bool {
+        stream >= self.ordinary
+    }
+}
+
+type Caller = &'static Location<'static>;
+
 /// Something for a stream to do. Host memory is given by address.
 pub(crate) enum Op {
     Zero(Region),
-    CopyIn { from: usize, to: Region },
-    CopyOut { from: Region, to: usize },
-    Call { function: Arc<host::Function>, args: Args },
-    Launch { function: Arc<cuda::Function>, args: Args, shape: Shape },
+    CopyIn {
+        from: usize,
+        to: Region,
+    },
+    CopyOut {
+        from: Region,
+        to: usize,
+    },
+    Copy {
+        from: Region,
+        to: Region,
+    },
+    /// A copy into memory that nothing else can name yet, on any device of the same kind.
+    Export {
+        from: Region,
+        to: Region,
+    },
+    Call {
+        function: Arc<host::Function>,
+        args: Args,
+        location: Caller,
+    },
+    Launch {
+        function: Arc<cuda::Function>,
+        args: Args,
+        shape: Shape,
+        location: Caller,
+    },
+    /// Stands for work that other code has just put on the stream.
+    Foreign {
+        args: Args,
+        location: Caller,
+    },
 }
 
 impl Op {
-    /// Every range of device memory that the operation touches.
+    /// Every range of this device's memory that the operation touches and others could.
     pub fn accesses(&self) -> impl Iterator<Item = (&Region, Access)> {
-        let (region, args) = match self {
-            Op::Zero(to) | Op::CopyIn { to, .. } => (Some((to, Access::Overwrite)), None),
-            Op::CopyOut { from, .. } => (Some((from, Access::Read)), None),
-            Op::Call { args, .. } | Op::Launch { args, .. } => (None, Some(args)),
+        let (read, written, args) = match self {
+            Op::Zero(to) | Op::CopyIn { to, .. } => (None, Some(to), None),
+            Op::CopyOut { from, .. } | Op::Export { from, .. } => (Some(from), None, None),
+            Op::Copy { from, to } => (Some(from), Some(to), None),
+            Op::Call { args, .. } | Op::Launch { args, .. } | Op::Foreign { args, .. } => {
+                (None, None, Some(args))
+            }
         };
-        region.into_iter().chain(args.into_iter().flat_map(Args::buffers))
+        (read.map(|region| (region, Access::Read)).into_iter())
+            .chain(written.map(|region| (region, Access::Overwrite)))
+            .chain(args.into_iter().flat_map(Args::buffers))
     }
 }
 
@@ -66,8 +122,31 @@ pub(crate) struct Job {
     pub failure: OnceLock<Error>,
 }
 
+impl Job {
+    #[inline]
+    pub fn new(op: Op) -> Arc<Self> {
+        Arc::new(Self { op, failure: OnceLock::new() })
+    }
+
+    /// Which code it runs, unless it is only a copy.
+    pub fn launch(&self) -> Option<InFlight> {
+        let (kernel, location) = match &self.op {
+            Op::Call { function, location, .. } => (function.name.clone(), *location),
+            Op::Launch { function, location, .. } => (function.name.clone(), *location),
+            Op::Foreign { location, .. } => ("foreign work".into(), *location),
+            _ => return None,
+        };
+        Some(InFlight { kernel, location })
+    }
+}
+
 /// A device's memory, and a fixed number of streams with one event per queue slot.
 pub(crate) trait Driver: Send + Sync {
+    /// Whether events fire unannounced.
+    fn is_polled(&self) -> bool;
+
+    fn fate(&self) -> Arc<Fate>;
+
     /// Allocates `bytes > 0`, aligned to [`ALIGN`]. Whatever the host can address is initialised.
     /// May block.
     fn allocate(&self, space: Space, bytes: usize) -> Result<usize>;

@@ -26,7 +26,7 @@ pub fn mix_def() -> KernelDef<Mix> {
     let def = KernelDef::<Mix>::new("mix").host(|(from, to, _, salt, _)| mix(from, to, salt));
     // SAFETY: threads touch only the first `n` elements, which both buffers have.
     unsafe {
-        def.cuda(Source::Cuda(SOURCE.into()), |(from, to, n, ..)| {
+        def.cuda(Source::cuda(SOURCE), |(from, to, n, ..)| {
             if from.len() != to.len() || to.len() != *n as usize {
                 return Err(Error::invalid_argument("lengths differ"));
             }
@@ -45,21 +45,50 @@ pub fn staged(operations: usize, staging_bytes: usize) -> Needs {
 
 #[derive(Clone)]
 pub struct Rig {
+    /// Two devices, unless it is the CPU's.
+    pub pool: Pool,
+    /// The first of them.
     pub device: Device,
     pub mix: Kernel<Mix>,
     /// Different streams.
     pub streams: [Stream; 4],
+    pub config: Config,
 }
 
 impl Rig {
     pub const DEPTH: usize = 8;
     pub const STAGING: usize = 64 << 10;
 
+    pub fn config(backend: Backend) -> Config {
+        let config = Pool::builder().backend(backend).gpus([0, 0]).threads(3).streams_per_gpu(4);
+        config.queue_depth(Self::DEPTH).staging_bytes(Self::STAGING).spill(Spill::Never)
+    }
+
     pub async fn open(backend: Backend) -> Result<Self> {
-        let builder = Device::builder().backend(backend).threads(3).streams(4);
-        let device = builder.queue_depth(Self::DEPTH).staging_bytes(Self::STAGING).open().await?;
+        Self::with(Self::config(backend)).await
+    }
+
+    pub async fn with(config: Config) -> Result<Self> {
+        let pool = config.clone().open().await?;
+        let device = pool.devices()[0].clone();
         let streams = std::array::from_fn(|_| device.stream());
-        Ok(Self { mix: device.load(mix_def()).await?, device, streams })
+        Ok(Self { mix: pool.load(mix_def()).await?, pool, device, streams, config })
+    }
+
+    /// Differs with the seed of the simulation.
+    pub fn seed(&self) -> u64 {
+        format!("{:?}", self.config)
+            .bytes()
+            .fold(0, |hash, byte| (hash * 31 + u64::from(byte)) % 1_000_003)
+    }
+
+    /// A batcher that adds `salt` to items of `len` numbers.
+    pub fn batcher(&self, len: usize, salt: u32) -> Result<Batcher<u32, u32>> {
+        let mix = self.mix.clone();
+        self.pool.batcher(len, len, move |permit, mut batch| {
+            let len = batch.items.len() as u32;
+            permit.launch(&mix, (&batch.items, &mut batch.outputs, len, salt, 0))
+        })
     }
 
     /// Enqueues `mix`. A third of all salts make it slow on a GPU, to expose missing waits.
@@ -93,6 +122,15 @@ impl Rig {
             stream.reserve(staged(Self::DEPTH, Self::STAGING)).await?;
         }
         Ok(())
+    }
+}
+
+pub const SIM: Backend = Backend::Sim { seed: 1 };
+
+/// Waits for something that background threads bring about.
+pub async fn until(holds: impl Fn() -> bool) {
+    while !holds() {
+        tokio::time::sleep(Duration::from_micros(200)).await;
     }
 }
 
@@ -132,4 +170,18 @@ macro_rules! on_every_backend {
             }
         }
     )*};
+}
+
+/// Runs `test` again in a new process, which must succeed in silence. Returns true in that one.
+pub fn is_own_process(test: &str, environment: &[(&str, &std::path::Path)]) -> bool {
+    const CHILD: &str = "TIGERLILY_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        return true;
+    }
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child.args([test, "--exact", "--include-ignored"]).env(CHILD, "1");
+    let output = child.envs(environment.iter().copied()).output().unwrap();
+    let passed = String::from_utf8_lossy(&output.stdout).contains(" 1 passed");
+    assert!(output.status.success() && passed && output.stderr.is_empty(), "{output:?}");
+    false
 }

@@ -1,5 +1,9 @@
-//! The user's own CUDA C and PTX.
+//! The user's own CUDA C, PTX, cubins and fatbins.
 
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use bytemuck::Zeroable;
 use tigerlily_runtime::*;
 
 use crate::common::*;
@@ -19,7 +23,7 @@ const PTX: &str = "
 }";
 
 async fn gpu() -> Result<Device> {
-    Device::builder().backend(Backend::Cuda).open().await
+    Ok(Pool::builder().backend(Backend::Cuda).open().await?.gpus()[0].clone())
 }
 
 /// Loads a kernel that can never be launched.
@@ -37,7 +41,7 @@ async fn gpu_runs_ptx() -> Result<()> {
     let def = KernelDef::<(Out<u32>, Value<u32>)>::new("store");
     // SAFETY: one thread writes the first element, if there is one.
     let def =
-        unsafe { def.cuda(Source::Ptx(PTX.into()), |(out, _)| Shape::linear(out.len().min(1), 1)) };
+        unsafe { def.cuda(Source::compiled(PTX), |(out, _)| Shape::linear(out.len().min(1), 1)) };
     let device = gpu().await?;
     let (store, out, stream) = (device.load(def).await?, device.zeroed(3).await?, device.stream());
     stream.launch(&store, (&mut out.slice(1..)?, 42)).await?;
@@ -58,7 +62,7 @@ async fn gpu_takes_lists_structs_and_large_shared_memory() -> Result<()> {
     let def = KernelDef::<(Vec<In<f64>>, Value<u8>, Value<[f64; 2]>, Out<f64>)>::new("sum");
     // SAFETY: each buffer has the one element that is used, and so has shared memory.
     let def = unsafe {
-        def.cuda(Source::Cuda(SOURCE.into()), |(terms, block, _, out)| {
+        def.cuda(Source::cuda(SOURCE), |(terms, block, _, out)| {
             assert!(terms.iter().all(|term| term.len() == 1) && out.len() == 1);
             Ok(Shape { grid: [1; 3], block: [u32::from(*block), 1, 1], shared_bytes: 64 << 10 })
         })
@@ -79,15 +83,14 @@ async fn gpu_takes_lists_structs_and_large_shared_memory() -> Result<()> {
 #[ignore = "needs a GPU"]
 async fn gpu_refuses_bad_code_and_wrong_signatures() -> Result<()> {
     let device = gpu().await?;
-    for source in [Source::Cuda("nonsense;".into()), Source::Ptx(PTX.replace("ret;", "nonsense;"))]
-    {
+    for source in [Source::cuda("nonsense;"), Source::compiled(PTX.replace("ret;", "nonsense;"))] {
         let error = load_only::<()>(&device, "store", source).await.unwrap_err();
         assert!(
             matches!(&error, Error::Compile { log, .. } if log.contains("nonsense")),
             "{error}"
         );
     }
-    let ptx = || Source::Ptx(PTX.into());
+    let ptx = || Source::compiled(PTX);
     for error in [
         load_only::<(Out<u32>, Value<u32>)>(&device, "other", ptx()).await.unwrap_err(),
         load_only::<(Out<u32>, Value<u64>)>(&device, "store", ptx()).await.unwrap_err(),
@@ -98,12 +101,83 @@ async fn gpu_refuses_bad_code_and_wrong_signatures() -> Result<()> {
     Ok(())
 }
 
+/// Tests run in their package's folder.
+fn real_file() -> PathBuf {
+    Path::new("tests/kernels/affine.cu").into()
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Line {
+    slope: f32,
+    offset: f32,
+    len: u64,
+}
+
+#[tokio::test]
+#[ignore = "needs a GPU"]
+async fn gpu_runs_one_file_in_every_form_on_every_device() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut sources = vec![("shapes::reversed<float>", Source::file(real_file()))];
+    for form in ["ptx", "cubin", "fatbin"] {
+        let path = folder.path().join("affine").with_extension(form);
+        let mut nvcc = Command::new("nvcc");
+        nvcc.args([&format!("--{form}"), "-arch=native", "-o"]).arg(&path).arg(real_file());
+        assert!(nvcc.status().expect("this test needs nvcc").success());
+        sources.push(("reversed_f32", Source::file(path)));
+    }
+    let pool = Rig::config(Backend::Cuda).open().await?;
+    for (name, source) in sources {
+        // SAFETY: one block has a thread, and shared memory, for each element that it touches.
+        let def = unsafe {
+            KernelDef::<(Value<Line>, Out<f32>)>::new(name).cuda(source, |(line, x)| {
+                let len = line.len.min(x.len() as u64).min(1024) as u32;
+                Ok(Shape { grid: [1; 3], block: [len, 1, 1], shared_bytes: 4 * len })
+            })
+        };
+        let kernel = pool.load(def).await?;
+        for gpu in pool.gpus() {
+            let x = gpu.stream().upload(&[0.0, 1.0, 2.0, 3.0, 4.0]).await?;
+            pool.launch(&kernel, (Line { slope: 10.0, offset: 0.5, len: 3 }, &mut x.slice(1..4)?))
+                .await?;
+            assert_eq!(pool.download(&x).await?, [0.0, 30.5, 20.5, 10.5, 4.0], "{name}");
+        }
+    }
+    Ok(())
+}
+
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_or_gives_its_log() {
-    assert!(compile_cubin(SOURCE, (9, 0)).unwrap().starts_with(b"\x7fELF"));
-    let error = compile_cubin("__global__ void f() { missing(); }", (9, 0)).unwrap_err();
+    let compile = |code: &str, capability| Source::cuda(code).compile("mix", capability);
+    assert!(compile(SOURCE, (9, 0)).unwrap().starts_with(b"\x7fELF"));
+    let error = compile("__global__ void mix() { missing(); }", (9, 0)).unwrap_err();
     assert!(matches!(&error, Error::Compile { log, .. } if log.contains("missing")), "{error}");
-    assert!(matches!(compile_cubin(SOURCE, (1, 0)), Err(Error::Compile { .. })));
-    assert!(matches!(compile_cubin("\0", (9, 0)), Err(Error::InvalidArgument(_))));
+    assert!(matches!(compile("__global__ void other() {}", (9, 0)), Err(Error::Compile { .. })));
+    assert!(matches!(compile(SOURCE, (1, 0)), Err(Error::Compile { .. })));
+    assert!(matches!(compile("\0", (9, 0)), Err(Error::InvalidArgument(_))));
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_takes_files_as_people_save_them() -> Result<()> {
+    let compile = |source: Source| source.compile("shapes::reversed<double>", (9, 0));
+    let (code, header) =
+        (include_str!("../kernels/affine.cu"), include_str!("../kernels/line.cuh"));
+    compile(Source::file(real_file()))?;
+    compile(Source::cuda(code).include_dir("tests/kernels").option("--fmad=true"))?;
+    compile(Source::cuda(code).header("line.cuh", header))?;
+
+    let folder = tempfile::Builder::new().prefix("my kernels é").tempdir().unwrap();
+    let save = |name: &str, text: &[u8]| std::fs::write(folder.path().join(name), text).unwrap();
+    let saved = || compile(Source::file(folder.path().join("affine.cu")));
+    assert!(saved().unwrap_err().to_string().contains("cannot read"));
+    save("line.cuh", &[b"// Latin-1: \xe9\n", header.as_bytes()].concat());
+    save("affine.cu", format!("\u{feff}{}", code.replace('\n', "\r\n")).as_bytes());
+    let before = saved()?;
+    save("line.cuh", header.replace("slope * x +", "slope * x -").as_bytes());
+    assert!(saved()? != before, "a changed header must not hit the cache");
+    save("line.cuh", format!("\u{feff}{header}").as_bytes());
+    assert!(saved().unwrap_err().to_string().contains("byte-order mark"));
+    Ok(())
 }

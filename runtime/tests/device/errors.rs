@@ -60,10 +60,17 @@ async fn huge_buffers_are_refused(rig: Rig) -> Result<()> {
 
 #[tokio::test]
 async fn settings_are_checked() {
-    let cpu = || Device::builder().backend(Backend::Cpu);
-    for builder in
-        [cpu().threads(0), cpu().streams(0), cpu().queue_depth(0), cpu().staging_bytes(usize::MAX)]
-    {
+    let cpu = || Pool::builder().backend(Backend::Cpu);
+    for builder in [
+        cpu().threads(0),
+        cpu().streams_per_gpu(0),
+        cpu().gpus([]),
+        cpu().gpus(0..),
+        cpu().max_streams(0),
+        cpu().max_batch(0),
+        cpu().queue_depth(0),
+        cpu().staging_bytes(usize::MAX),
+    ] {
         assert_invalid(builder.open().await);
     }
 }
@@ -71,8 +78,11 @@ async fn settings_are_checked() {
 #[tokio::test]
 async fn auto_and_cuda_agree_with_the_survey() -> Result<()> {
     let obstacle = survey().obstacle;
-    let auto = Device::builder().open().await?;
-    assert_eq!((auto.is_gpu(), auto.fallback_reason()), (obstacle.is_none(), obstacle.as_ref()));
-    assert_eq!(Device::builder().backend(Backend::Cuda).open().await.err(), obstacle);
+    let auto = Pool::builder().open().await?;
+    assert_eq!(
+        (auto.devices()[0].is_gpu(), auto.fallback_reason()),
+        (obstacle.is_none(), obstacle.as_ref())
+    );
+    assert_eq!(Pool::builder().backend(Backend::Cuda).open().await.err(), obstacle);
     Ok(())
 }

@@ -78,7 +78,7 @@ async fn the_simulation_shuffles_streams() -> Result<()> {
 fn nested_parameters_work_on_one_thread_without_tokio() -> Result<()> {
     type Sum = (Vec<(In<f64>, Value<f64>)>, (Value<u8>, Out<f64>));
     futures::executor::block_on(async {
-        let device = Device::builder().backend(Backend::Cpu).threads(1).open().await?;
+        let device = Pool::builder().backend(Backend::Cpu).threads(1).open().await?.cpu().clone();
         let sum = KernelDef::<Sum>::new("sum").host(|(terms, (offset, out))| {
             assert_eq!((rayon::current_num_threads(), out.as_ptr().addr() % 128), (1, 0));
             out.par_iter_mut().enumerate().for_each(|(i, out)| {
@@ -104,6 +104,7 @@ fn nested_parameters_work_on_one_thread_without_tokio() -> Result<()> {
 fn handles_cross_threads() {
     fn shared<T: Clone + Send + Sync + 'static>() {}
     fn sent<T: Send + Unpin + 'static>() {}
-    shared::<(Device, Stream, Buffer<f64>, Kernel<Mix>, Error)>();
+    shared::<(Pool, Batcher<f32, f32>, Scheduler, Device, Stream, Buffer<f64>, Kernel<Mix>, Error)>(
+    );
     sent::<(Permit, Pinned<f64>, Ticket<Pinned<f64>>)>();
 }

@@ -5,8 +5,16 @@
 mod common;
 
 mod admission;
+mod batching;
+mod cancellation;
 mod cuda;
 mod errors;
+mod executors;
+mod faults;
 mod host;
+mod interop;
+mod memory;
 mod ordering;
 mod ownership;
+mod pools;
+mod spill;

@@ -7,6 +7,7 @@ use crate::common::*;
 
 on_every_backend!(
     a_write_waits_for_every_reader,
+    uploads_back_to_back_keep_their_contents,
     an_open_chain_can_be_waited_for,
     copies_of_any_size_round_trip,
     random_programs_match_a_sequential_run,
@@ -21,6 +22,17 @@ async fn a_write_waits_for_every_reader(rig: Rig) -> Result<()> {
     rig.streams[2].write(&[9; 64], &mut shared).await?;
     assert_eq!(rig.streams[3].download(&slow).await?, [8; 64]);
     assert_eq!(rig.streams[3].download(&fast).await?, [6; 64]);
+    Ok(())
+}
+
+async fn uploads_back_to_back_keep_their_contents(rig: Rig) -> Result<()> {
+    let data: Vec<_> = (0..16).map(|value| [value; Rig::STAGING / 16]).collect();
+    let buffers =
+        futures::future::try_join_all(data.iter().map(|data| rig.streams[0].upload::<u32>(data)))
+            .await?;
+    for (buffer, data) in buffers.iter().zip(data) {
+        assert_eq!(rig.streams[1].download(buffer).await?, data);
+    }
     Ok(())
 }
 
@@ -48,10 +60,7 @@ async fn copies_of_any_size_round_trip(rig: Rig) -> Result<()> {
 
 async fn random_programs_match_a_sequential_run(rig: Rig) -> Result<()> {
     const LEN: usize = 96;
-    // Each simulated device has its own name, and so its own program.
-    let mut rng = Rng::with_seed(
-        rig.device.to_string().bytes().fold(0, |h, b| (h * 31 + u64::from(b)) % 1_000_003),
-    );
+    let mut rng = Rng::with_seed(rig.seed());
     let memory = [rig.device.zeroed::<u32>(LEN).await?, rig.device.zeroed(LEN).await?];
     let mut model = [[0u32; LEN]; 2];
     let mut reads = Vec::new();

@@ -17,11 +17,11 @@ const PATIENCE: Duration = Duration::from_secs(2);
 static PASSES: RwLock<()> = RwLock::new(());
 static EXITING: AtomicBool = AtomicBool::new(false);
 
-pub(super) type Pass = RwLockReadGuard<'static, ()>;
+pub(crate) type Pass = RwLockReadGuard<'static, ()>;
 
 pub(super) fn pass() -> Result<Pass> {
     (PASSES.try_read().filter(|_| !EXITING.load(SeqCst)))
-        .ok_or_else(|| Error::Fault("the process is exiting".into()))
+        .ok_or_else(|| Error::fault("the process is exiting"))
 }
 
 /// Call once after starting a library. Exit handlers run last in, first out.

@@ -5,9 +5,10 @@ use std::ptr;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option, CUresult};
+use smallvec::SmallVec;
 
 use super::context::{Gpu, Handle, check};
-use super::nvrtc::{self, c_string};
+use super::image::Image;
 use super::probe::text;
 use crate::param::Args;
 use crate::{Error, Result, Shape, Source};
@@ -18,7 +19,7 @@ struct Module {
 }
 
 impl Module {
-    /// Loads a cubin, or PTX that ends in a NUL. The context is bound.
+    /// Loads an [`Image`]'s code. The context is bound.
     fn load(gpu: Gpu, name: &str, image: &[u8]) -> Result<Self> {
         let mut log = vec![0u8; 16 << 10];
         let mut keys = [
@@ -41,6 +42,7 @@ impl Module {
             CUresult::CUDA_ERROR_INVALID_PTX
             | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
             | CUresult::CUDA_ERROR_INVALID_IMAGE
+            | CUresult::CUDA_ERROR_INVALID_SOURCE
             | CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU => Err(Error::Compile {
                 name: name.into(),
                 log: format!("{status:?}\n{}", text(&log)),
@@ -62,7 +64,7 @@ impl Drop for Module {
 }
 
 pub(crate) struct Function {
-    name: Arc<str>,
+    pub name: Arc<str>,
     handle: Handle<sys::CUfunc_st>,
     parameter_sizes: Vec<usize>,
     _module: Module,
@@ -70,18 +72,14 @@ pub(crate) struct Function {
 
 impl Function {
     /// Compiles and loads. It blocks.
-    pub fn load(gpu: Gpu, name: Arc<str>, source: &Source, options: &[String]) -> Result<Self> {
-        let entry = c_string(&name)?;
-        let image = match source {
-            Source::Cuda(code) => nvrtc::cubin(&name, code, options, gpu.info.compute_capability)?,
-            Source::Ptx(code) => c_string(code)?.into_bytes_with_nul(),
-        };
+    pub fn load(gpu: Gpu, name: Arc<str>, source: &Source) -> Result<Self> {
+        let Image { code, symbol } = Image::new(&name, source, gpu.info.compute_capability)?;
         let _bound = gpu.bind()?;
-        let module = Module::load(gpu, &name, &image)?;
+        let module = Module::load(gpu, &name, &code)?;
         let mut function = ptr::null_mut();
         // This also overrides lazy loading, which would make the first launch block.
         // SAFETY: the module is live, the name is a C string, and the output is a local.
-        match unsafe { sys::cuModuleGetFunction(&mut function, module.handle.0, entry.as_ptr()) } {
+        match unsafe { sys::cuModuleGetFunction(&mut function, module.handle.0, symbol.as_ptr()) } {
             CUresult::CUDA_ERROR_NOT_FOUND => {
                 let detail = "the source has no such entry point; is it `extern \"C\"`?".into();
                 return Err(Error::Signature { kernel: name.to_string(), detail });
@@ -116,7 +114,7 @@ impl Function {
         if shape.grid.contains(&0) {
             return Ok(());
         }
-        let mut parameters: Vec<*mut c_void> =
+        let mut parameters: SmallVec<[*mut c_void; 16]> =
             args.parameters().map(|p| p.as_ptr().cast_mut().cast()).collect();
         let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = *shape;
         let (function, parameters, extra) =

@@ -7,6 +7,7 @@ mod cache;
 mod context;
 mod exit;
 mod function;
+mod image;
 mod nvrtc;
 mod probe;
 
@@ -14,21 +15,23 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::{mem, ptr};
 
+use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{self, CUresult};
 
-pub(crate) use self::context::Gpu;
-use self::context::{Handle, check};
+pub(crate) use self::context::{Gpu, drop_in_background, enable_peer_access};
+use self::context::{Handle, check, checked};
 pub(crate) use self::function::Function;
-pub(crate) use self::nvrtc::DEFAULT_OPTIONS;
-pub use self::nvrtc::compile_cubin;
+pub(crate) use self::image::Image;
+pub(crate) use self::probe::count;
 pub use self::probe::{GpuInfo, Survey, Version, survey};
 use super::host::Claim;
-use super::{Driver, Job, Op, Point, Space};
+use super::{Driver, Job, Op, Point, Space, Streams};
+use crate::fault::Fate;
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 
 pub(crate) struct Cuda {
-    gpu: Gpu,
+    pub gpu: Gpu,
     depth: usize,
     streams: Vec<Handle<sys::CUstream_st>>,
     /// `depth` for each stream.
@@ -36,17 +39,21 @@ pub(crate) struct Cuda {
 }
 
 impl Cuda {
-    pub fn open(gpu: Gpu, streams: usize, depth: usize) -> Result<Self> {
+    pub fn open(gpu: Gpu, streams: Streams) -> Result<Self> {
         let _bound = gpu.bind()?;
-        let mut cuda = Self { gpu, depth, streams: Vec::new(), events: Vec::new() };
-        for _ in 0..streams {
-            let (mut stream, flags) =
-                (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
+        let mut cuda = Self { gpu, depth: streams.depth, streams: Vec::new(), events: Vec::new() };
+        for index in 0..streams.all() {
+            let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+            // The driver clamps this to the highest priority that it has.
+            let priority = if streams.is_urgent(index) { -100 } else { 0 };
+            let mut stream = ptr::null_mut();
             // SAFETY: the context is bound, and the output is a local.
-            check("cuStreamCreate", unsafe { sys::cuStreamCreate(&mut stream, flags as u32) })?;
+            check("cuStreamCreate", unsafe {
+                sys::cuStreamCreateWithPriority(&mut stream, flags, priority)
+            })?;
             cuda.streams.push(Handle(stream));
         }
-        for _ in 0..streams * depth {
+        for _ in 0..streams.all() * streams.depth {
             let (mut event, flags) = (ptr::null_mut(), sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
             // SAFETY: the context is bound, and the output is a local.
             check("cuEventCreate", unsafe { sys::cuEventCreate(&mut event, flags as u32) })?;
@@ -55,8 +62,28 @@ impl Cuda {
         Ok(cuda)
     }
 
-    pub fn gpu(&self) -> Gpu {
-        self.gpu.clone()
+    /// One of our streams for cudarc, which must not use it after `self` is gone.
+    pub fn wrapped(&self, stream: usize) -> Arc<CudaStream> {
+        // SAFETY: the stream is this context's, and the callers bound the wrapper's use.
+        unsafe { self.gpu.context.wrap_borrowed_stream(self.streams[stream].0) }
+    }
+
+    /// Holds back later work on our `stream` until `foreign` has finished what it has now.
+    pub fn wait_for_foreign(&self, stream: usize, foreign: &CudaStream) -> Result<()> {
+        let _bound = self.gpu.bind()?;
+        let event = checked("cuEventRecord", foreign.record_event(None))?;
+        self.wait_for_event(self.streams[stream].0, event.cu_event())
+    }
+
+    /// Holds back later work on `foreign` until the event of `on`, as recorded now, has fired.
+    pub fn hold_foreign(&self, foreign: &CudaStream, on: Point) -> Result<()> {
+        self.wait_for_event(foreign.cu_stream(), self.event(on))
+    }
+
+    fn wait_for_event(&self, stream: sys::CUstream, event: sys::CUevent) -> Result<()> {
+        let _bound = self.gpu.bind()?;
+        // SAFETY: the callers hold both handles.
+        check("cuStreamWaitEvent", unsafe { sys::cuStreamWaitEvent(stream, event, 0) })
     }
 
     fn event(&self, at: Point) -> sys::CUevent {
@@ -99,6 +126,14 @@ fn host_pointer(address: usize) -> *mut c_void {
 }
 
 impl Driver for Cuda {
+    fn is_polled(&self) -> bool {
+        true
+    }
+
+    fn fate(&self) -> Arc<Fate> {
+        self.gpu.fate.clone()
+    }
+
     fn allocate(&self, space: Space, bytes: usize) -> Result<usize> {
         match space {
             Space::Device => self.allocate_device(bytes),
@@ -132,7 +167,12 @@ impl Driver for Cuda {
         // SAFETY: the caller vouches for the memory and the function, and the stream is ours.
         unsafe {
             match &job.op {
-                Op::Zero(r) | Op::CopyIn { to: r, .. } | Op::CopyOut { from: r, .. }
+                Op::Foreign { .. } => Ok(()),
+                Op::Zero(r)
+                | Op::CopyIn { to: r, .. }
+                | Op::CopyOut { from: r, .. }
+                | Op::Copy { to: r, .. }
+                | Op::Export { to: r, .. }
                     if r.len() == 0 =>
                 {
                     Ok(())
@@ -149,7 +189,12 @@ impl Driver for Cuda {
                     let (to, len, from) = (host_pointer(*to), from.len(), from.address() as u64);
                     check("cuMemcpyDtoHAsync", sys::cuMemcpyDtoHAsync_v2(to, from, len, stream))
                 }
-                Op::Launch { function, args, shape } => function.launch(stream, args, shape),
+                // Unified addresses tell the driver which GPU each side is on.
+                Op::Copy { from, to } | Op::Export { from, to } => {
+                    let (len, from, to) = (to.len(), from.address() as u64, to.address() as u64);
+                    check("cuMemcpyAsync", sys::cuMemcpyAsync(to, from, len, stream))
+                }
+                Op::Launch { function, args, shape, .. } => function.launch(stream, args, shape),
                 Op::Call { .. } => Err(Error::invalid_argument("a GPU cannot run a host form")),
             }
         }
@@ -164,11 +209,7 @@ impl Driver for Cuda {
     }
 
     fn wait(&self, stream: usize, on: Point) -> Result<()> {
-        let _bound = self.gpu.bind()?;
-        // SAFETY: both handles live as long as `self`.
-        check("cuStreamWaitEvent", unsafe {
-            sys::cuStreamWaitEvent(self.streams[stream].0, self.event(on), 0)
-        })
+        self.wait_for_event(self.streams[stream].0, self.event(on))
     }
 
     fn query(&self, at: Point) -> Result<bool> {

@@ -1,17 +1,14 @@
 //! Compiling CUDA C++ to cubins. Unlike PTX, a cubin loads on a driver older than the compiler.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::OnceLock;
 
 use cudarc::nvrtc::sys::{self, nvrtcResult};
 
 use super::probe::{OLDEST, text};
-use super::{GpuInfo, Version, cache, exit};
+use super::{GpuInfo, Image, Version, exit};
 use crate::{Error, Result};
-
-/// Without contraction, a kernel rounds exactly as the same arithmetic does on the host.
-pub(crate) const DEFAULT_OPTIONS: [&str; 2] = ["--fmad=false", "-std=c++17"];
 
 fn check(call: &'static str, status: nvrtcResult) -> Result<()> {
     match status {
@@ -73,41 +70,19 @@ pub(super) fn check_suits(driver: Version, gpu: &GpuInfo) -> Result<()> {
     Ok(())
 }
 
-/// Compiles CUDA C++ as [`Device::load`](crate::Device::load) does by default, disk cache included.
-///
-/// It blocks. It needs NVRTC, but neither a driver nor a GPU.
-///
-/// # Errors
-///
-/// [`Error::NoNvrtc`], or [`Error::Compile`] with the compiler's log.
-pub fn compile_cubin(source: &str, compute_capability: (u32, u32)) -> Result<Vec<u8>> {
-    cubin("kernel", source, &DEFAULT_OPTIONS.map(String::from), compute_capability)
-}
-
-/// `name` only labels errors.
-pub(super) fn cubin(
-    name: &str,
-    source: &str,
-    options: &[String],
-    (major, minor): (u32, u32),
-) -> Result<Vec<u8>> {
-    let (version, arch) = (version()?.to_string(), format!("--gpu-architecture=sm_{major}{minor}"));
-    let options: Vec<&str> = options.iter().chain([&arch]).map(String::as_str).collect();
-    let entry = cache::Entry::new([version.as_str(), source].iter().chain(&options));
-    if let Some(cubin) = entry.as_ref().and_then(cache::Entry::read) {
-        return Ok(cubin);
-    }
-    tracing::debug!(name, "compiling");
-    let cubin = compile(name, &c_string(source)?, &options)?;
-    if let Some(Err(error)) = entry.map(|entry| entry.write(&cubin)) {
-        tracing::debug!(name, %error, "cannot cache the compiled kernel");
-    }
-    Ok(cubin)
-}
-
-pub(super) fn c_string(text: &str) -> Result<CString> {
+pub(super) fn c_string(text: impl Into<Vec<u8>>) -> Result<CString> {
     CString::new(text)
         .map_err(|_| Error::invalid_argument("a kernel's name, source or option contains a NUL"))
+}
+
+/// All that goes into one compilation.
+pub(super) struct Unit<'a> {
+    pub kernel: &'a str,
+    pub file: &'a str,
+    pub code: &'a [u8],
+    /// Names, and their code.
+    pub headers: &'a [(&'a str, &'a str)],
+    pub options: &'a [String],
 }
 
 struct Program(sys::nvrtcProgram);
@@ -119,47 +94,82 @@ impl Drop for Program {
     }
 }
 
-fn compile(name: &str, source: &CStr, options: &[&str]) -> Result<Vec<u8>> {
-    let file = c_string(&format!("{name}.cu"))?;
-    let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>>>()?;
-    let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-    let _pass = exit::pass()?;
-
-    let (mut raw, none) = (ptr::null_mut(), ptr::null());
-    // SAFETY: the strings outlive the program, and there are no headers.
-    let created =
-        unsafe { sys::nvrtcCreateProgram(&mut raw, source.as_ptr(), file.as_ptr(), 0, none, none) };
-    check("nvrtcCreateProgram", created)?;
-    let program = Program(raw);
-
-    // SAFETY: the program is live, and `options` holds that many C strings.
-    let status =
-        unsafe { sys::nvrtcCompileProgram(program.0, options.len() as i32, options.as_ptr()) };
-    let mut size = 0;
-    if status != nvrtcResult::NVRTC_SUCCESS {
+impl Program {
+    /// Reads an output, by NVRTC's pair of calls for its size and its bytes.
+    fn output(
+        &self,
+        size_of: unsafe fn(sys::nvrtcProgram, *mut usize) -> nvrtcResult,
+        read: unsafe fn(sys::nvrtcProgram, *mut c_char) -> nvrtcResult,
+    ) -> Result<Vec<u8>> {
+        let mut size = 0;
         // SAFETY: the program is live, and the output is a local.
-        check("nvrtcGetProgramLogSize", unsafe {
-            sys::nvrtcGetProgramLogSize(program.0, &mut size)
-        })?;
-        let mut log = vec![0u8; size + 1];
-        // SAFETY: there is room for the size that NVRTC announced.
-        check("nvrtcGetProgramLog", unsafe {
-            sys::nvrtcGetProgramLog(program.0, log.as_mut_ptr().cast())
-        })?;
-        let log =
-            Some(text(&log)).filter(|log| !log.is_empty()).unwrap_or_else(|| format!("{status:?}"));
-        return Err(Error::Compile { name: name.into(), log });
+        check("reading NVRTC's output", unsafe { size_of(self.0, &mut size) })?;
+        let mut bytes = vec![0u8; size];
+        if size > 0 {
+            // SAFETY: there is room for the size that NVRTC announced.
+            check("reading NVRTC's output", unsafe { read(self.0, bytes.as_mut_ptr().cast()) })?;
+        }
+        Ok(bytes)
     }
-    // SAFETY: the program is live, and the output is a local.
-    check("nvrtcGetCUBINSize", unsafe { sys::nvrtcGetCUBINSize(program.0, &mut size) })?;
-    if size == 0 {
-        return Err(Error::Compile {
-            name: name.into(),
-            log: "these options produce no cubin".into(),
-        });
+}
+
+fn c_strings(
+    texts: impl Iterator<Item: Into<Vec<u8>>>,
+) -> Result<(Vec<CString>, Vec<*const c_char>)> {
+    let strings = texts.map(c_string).collect::<Result<Vec<_>>>()?;
+    let pointers = strings.iter().map(|string| string.as_ptr()).collect();
+    Ok((strings, pointers))
+}
+
+impl Unit<'_> {
+    /// What decides the result, if no file is read.
+    pub fn inputs<'a>(&'a self, version: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        let headers = self.headers.iter().flat_map(|&(name, code)| [name, code]);
+        let texts = [version, self.kernel, self.file].into_iter().chain(headers);
+        texts.chain(self.options.iter().map(String::as_str)).map(str::as_bytes).chain([self.code])
     }
-    let mut cubin = vec![0u8; size];
-    // SAFETY: there is room for the size that NVRTC announced.
-    check("nvrtcGetCUBIN", unsafe { sys::nvrtcGetCUBIN(program.0, cubin.as_mut_ptr().cast()) })?;
-    Ok(cubin)
+
+    pub fn compile(&self) -> Result<Image> {
+        version()?;
+        let (kernel, file, code) =
+            (c_string(self.kernel)?, c_string(self.file)?, c_string(self.code)?);
+        let (_owned, names) = c_strings(self.headers.iter().map(|&(name, _)| name))?;
+        let (_owned, headers) = c_strings(self.headers.iter().map(|&(_, code)| code))?;
+        let (_owned, options) = c_strings(self.options.iter().map(String::as_str))?;
+        let _pass = exit::pass()?;
+
+        let (mut raw, count) = (ptr::null_mut(), names.len() as i32);
+        // SAFETY: the strings outlive the program, and both lists hold `count` of them.
+        check("nvrtcCreateProgram", unsafe {
+            let (headers, names) = (headers.as_ptr(), names.as_ptr());
+            sys::nvrtcCreateProgram(&mut raw, code.as_ptr(), file.as_ptr(), count, headers, names)
+        })?;
+        let program = Program(raw);
+        // SAFETY: the program is live, and `options` holds that many C strings.
+        let status = unsafe {
+            check("nvrtcAddNameExpression", sys::nvrtcAddNameExpression(raw, kernel.as_ptr()))?;
+            sys::nvrtcCompileProgram(raw, options.len() as i32, options.as_ptr())
+        };
+        let failed = |log| Error::Compile { name: self.kernel.into(), log };
+        if status != nvrtcResult::NVRTC_SUCCESS {
+            let log = text(&program.output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?);
+            let log =
+                log.replace('\u{feff}', "<a byte-order mark, which NVRTC refuses in a header>");
+            return Err(failed(if log.is_empty() { format!("{status:?}") } else { log }));
+        }
+        let code = program.output(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?;
+        if code.is_empty() {
+            return Err(failed("these options produce no cubin".into()));
+        }
+        let mut symbol = ptr::null();
+        // SAFETY: the name was added above, and its symbol lives as long as the program.
+        let symbol = unsafe {
+            check(
+                "nvrtcGetLoweredName",
+                sys::nvrtcGetLoweredName(raw, kernel.as_ptr(), &mut symbol),
+            )?;
+            CStr::from_ptr(symbol).into()
+        };
+        Ok(Image { code, symbol })
+    }
 }

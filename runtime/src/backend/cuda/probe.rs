@@ -130,6 +130,10 @@ fn start_driver() -> Result<Version> {
     }
 }
 
+pub(crate) fn count() -> Result<usize> {
+    gpus().map(|gpus| gpus.len())
+}
+
 pub(super) fn gpus() -> Result<Vec<(CUdevice, GpuInfo)>> {
     driver()?;
     let _pass = exit::pass()?;

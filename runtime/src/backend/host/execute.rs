@@ -16,7 +16,7 @@ const GRAIN: usize = 1 << 20;
 
 /// A kernel's host form.
 pub(crate) struct Function {
-    name: Arc<str>,
+    pub name: Arc<str>,
     /// Only [`execute`] may call it.
     body: Box<dyn Fn(&Args) + Send + Sync>,
 }
@@ -57,12 +57,17 @@ pub(super) unsafe fn execute(job: &Job) {
 /// As for [`execute`].
 unsafe fn run(op: &Op) -> Result<()> {
     let (from, to, len) = match op {
-        Op::Call { function, args } => {
+        Op::Call { function, args, .. } => {
             return catch_panic(&function.name, || (function.body)(args));
         }
-        Op::Launch { .. } => return Err(Error::invalid_argument("the host cannot run CUDA")),
+        Op::Launch { .. } | Op::Foreign { .. } => {
+            return Err(Error::invalid_argument("the host cannot run CUDA"));
+        }
         Op::Zero(to) => (None, to.address(), to.len()),
         Op::CopyIn { from, to } => (Some(*from), to.address(), to.len()),
+        Op::Copy { from, to } | Op::Export { from, to } => {
+            (Some(from.address()), to.address(), to.len())
+        }
         Op::CopyOut { from, to } => (Some(from.address()), *to, from.len()),
     };
     // SAFETY: the job has sole use of its destination, which is initialised.
@@ -72,7 +77,7 @@ unsafe fn run(op: &Op) -> Result<()> {
         to.par_chunks_mut(GRAIN).for_each(|to| to.fill(0));
         return Ok(());
     };
-    // SAFETY: the source is another block, initialised, and nothing writes to it.
+    // SAFETY: the source is a separate range, initialised, and nothing writes to it.
     let from: &[u8] = unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(from), len) };
     (to.par_chunks_mut(GRAIN).zip(from.par_chunks(GRAIN)))
         .for_each(|(to, from)| to.copy_from_slice(from));

@@ -5,8 +5,10 @@ mod memory;
 mod poison;
 mod queues;
 mod schedule;
+mod simulation;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::ThreadPool;
 
@@ -14,50 +16,123 @@ pub(crate) use self::execute::Function;
 pub(crate) use self::memory::Claim;
 pub use self::memory::host_free_memory;
 pub(crate) use self::poison::Poison;
+use self::queues::Queues;
 use self::schedule::Scheduler;
-use super::{Driver, Job, Point, Space};
-use crate::Result;
+use self::simulation::{Controls, Simulation};
+use super::{Driver, Job, Point, Space, Streams};
+use crate::fault::Fate;
 use crate::timeline::Timeline;
+use crate::{Error, Result};
 
-pub(crate) struct Host(Arc<Scheduler>);
+/// What decides when streams take their steps.
+enum Stepper {
+    Cpu(Arc<Scheduler>),
+    Simulated(Arc<Simulation>),
+}
+
+pub(crate) struct Host {
+    stepper: Stepper,
+    workers: Arc<ThreadPool>,
+    fate: Arc<Fate>,
+    /// The size of a simulated device's memory, and how much of it is allocated.
+    capacity: AtomicU64,
+    allocated: AtomicU64,
+}
 
 impl Host {
-    /// With a seed, this is the simulated device.
-    pub fn new(workers: Arc<ThreadPool>, streams: usize, depth: usize, seed: Option<u64>) -> Self {
-        Self(Scheduler::new(workers, streams, depth, seed))
+    /// With a seed, this is a simulated device.
+    pub fn new(workers: Arc<ThreadPool>, streams: Streams, seed: Option<u64>) -> Self {
+        let fate = Arc::<Fate>::default();
+        let stepper = match seed {
+            None => Stepper::Cpu(Scheduler::new(workers.clone(), streams)),
+            Some(seed) => {
+                Stepper::Simulated(Simulation::new(workers.clone(), streams, seed, fate.clone()))
+            }
+        };
+        Self { stepper, workers, fate, capacity: u64::MAX.into(), allocated: 0.into() }
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        matches!(self.stepper, Stepper::Simulated(_))
+    }
+
+    pub fn control(&self, change: impl FnOnce(&mut Controls)) {
+        if let Stepper::Simulated(simulation) = &self.stepper {
+            simulation.change(|_, controls| change(controls));
+        }
+    }
+
+    pub fn limit_memory(&self, bytes: u64) {
+        self.capacity.store(bytes, Relaxed);
+    }
+
+    fn room(&self) -> u64 {
+        self.capacity.load(Relaxed).saturating_sub(self.allocated.load(Relaxed))
+    }
+
+    fn push(&self, stream: usize, push: impl FnOnce(&mut Queues)) -> Result<()> {
+        match &self.stepper {
+            Stepper::Cpu(scheduler) => scheduler.push(stream, push),
+            Stepper::Simulated(simulation) => simulation.change(|queues, _| push(queues)),
+        }
+        Ok(())
     }
 }
 
 impl Driver for Host {
-    fn allocate(&self, _: Space, bytes: usize) -> Result<usize> {
-        memory::allocate(bytes, &self.0.workers)
+    fn is_polled(&self) -> bool {
+        false
     }
 
-    unsafe fn free(&self, _: Space, address: usize, bytes: usize) {
+    fn fate(&self) -> Arc<Fate> {
+        self.fate.clone()
+    }
+
+    fn allocate(&self, space: Space, bytes: usize) -> Result<usize> {
+        let (requested, available) = (space.on_device(bytes), self.room());
+        if requested > available {
+            return Err(Error::OutOfMemory { memory: "GPU", requested, available });
+        }
+        let address = memory::allocate(bytes, &self.workers)?;
+        self.allocated.fetch_add(requested, Relaxed);
+        Ok(address)
+    }
+
+    unsafe fn free(&self, space: Space, address: usize, bytes: usize) {
         // SAFETY: passed on from the caller.
-        unsafe { memory::free(address, bytes) }
+        unsafe { memory::free(address, bytes) };
+        self.allocated.fetch_sub(space.on_device(bytes), Relaxed);
     }
 
     fn free_memory(&self) -> Result<u64> {
-        Ok(host_free_memory())
+        Ok(host_free_memory().min(self.room()))
     }
 
     unsafe fn enqueue(&self, stream: usize, job: &Arc<Job>) -> Result<()> {
-        self.0.push(stream, |queues| queues.enqueue(stream, job.clone()));
-        Ok(())
+        self.push(stream, |queues| queues.enqueue(stream, job.clone()))
     }
 
     fn record(&self, at: Point, timeline: &Arc<Timeline>) -> Result<()> {
-        self.0.push(at.stream, |queues| queues.record(at, timeline.clone()));
-        Ok(())
+        self.push(at.stream, |queues| queues.record(at, timeline.clone()))
     }
 
     fn wait(&self, stream: usize, on: Point) -> Result<()> {
-        self.0.push(stream, |queues| queues.wait(stream, on));
-        Ok(())
+        self.push(stream, |queues| queues.wait(stream, on))
     }
 
     fn query(&self, at: Point) -> Result<bool> {
-        Ok(self.0.has_fired(at))
+        Ok(match &self.stepper {
+            Stepper::Cpu(scheduler) => scheduler.has_fired(at),
+            Stepper::Simulated(simulation) => simulation.has_fired(at),
+        })
+    }
+}
+
+impl Space {
+    fn on_device(self, bytes: usize) -> u64 {
+        match self {
+            Space::Device => bytes as u64,
+            Space::Staging => 0,
+        }
     }
 }

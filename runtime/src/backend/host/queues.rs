@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::backend::{Job, Point};
+use crate::backend::{Job, Point, Streams};
 use crate::timeline::Timeline;
 
 /// What a stream does next.
@@ -32,9 +32,10 @@ struct Stream {
 pub(super) struct Queues(Box<[Stream]>);
 
 impl Queues {
-    pub fn new(streams: usize, depth: usize) -> Self {
-        let stream = |_| Stream { items: VecDeque::new(), events: vec![0; depth].into(), fired: 0 };
-        Self((0..streams).map(stream).collect())
+    pub fn new(streams: Streams) -> Self {
+        let stream =
+            |_| Stream { items: VecDeque::new(), events: vec![0; streams.depth].into(), fired: 0 };
+        Self((0..streams.all()).map(stream).collect())
     }
 
     pub fn enqueue(&mut self, stream: usize, job: Arc<Job>) {

@@ -1,0 +1,91 @@
+//! A set of devices that solve together, each on its part of the tree.
+
+use std::sync::Arc;
+
+use tigerlily_kernels::Codegen;
+use tigerlily_mesh::{Partition, Tree};
+use tigerlily_runtime::{Device, Pool};
+
+use crate::engine::{Engine, Setup, engines};
+use crate::host::{Layout, Pipeline};
+use crate::math::{GRAVITY, RATE};
+use crate::order::Order;
+use crate::resident::Resident;
+use crate::spread::Spread;
+use crate::{Method, Result, Settings};
+
+/// All that a crew is built from, apart from its devices.
+#[derive(Clone)]
+pub(crate) struct Problem {
+    pub(crate) tree: Arc<Tree>,
+    pub(crate) settings: Settings,
+    codegen: Codegen,
+    layout: Layout,
+    /// The most in a chunk of host data. The twigs of 1,024 are one wave of threads on an H100.
+    chunk_leaves: usize,
+}
+
+impl Problem {
+    pub(crate) fn new(
+        pool: &Pool,
+        tree: Arc<Tree>,
+        settings: Settings,
+        codegen: Codegen,
+        layout: Layout,
+    ) -> Self {
+        Self { tree, settings, codegen, layout, chunk_leaves: pool.max_batch() }
+    }
+}
+
+pub(crate) struct Crew {
+    pub(crate) parts: Vec<Setup>,
+    pub(crate) gravity: Engine<GRAVITY>,
+    pub(crate) rate: Engine<RATE>,
+    pub(crate) resident: Resident,
+    pub(crate) host: Pipeline,
+}
+
+impl Crew {
+    /// Shares the leaves among one or more devices, by weight. Those that get none are left out.
+    pub(crate) async fn new(problem: &Problem, mut members: Vec<(Device, f64)>) -> Result<Self> {
+        let Problem { tree, settings, codegen, layout, chunk_leaves } = problem.clone();
+        if settings.method == Method::List {
+            members.truncate(1);
+        }
+        let first = members[0].0.clone();
+        let share_out = move || -> Result<_> {
+            let weights = |members: &[(Device, f64)]| {
+                members.iter().map(|member| member.1).collect::<Vec<_>>()
+            };
+            loop {
+                let partition = Partition::new(&tree, &weights(&members))?;
+                let Some(idle) =
+                    (0..members.len()).rfind(|&part| partition.leaves(part).is_empty())
+                else {
+                    break;
+                };
+                members.remove(idle);
+            }
+            let spread = Spread::new(tree, &weights(&members), members[0].0.is_gpu())?;
+            let setup = |(part, (device, _))| Setup {
+                device,
+                order: Arc::new(Order::new(&spread, part)),
+                settings,
+            };
+            Ok((members.into_iter().enumerate().map(setup).collect::<Vec<_>>(), spread))
+        };
+        let (parts, spread) = first.compute(share_out).await??;
+        let (gravity, rate) = engines(&spread, &parts, codegen).await?;
+        Ok(Self {
+            parts,
+            gravity,
+            rate,
+            resident: Resident::default(),
+            host: Pipeline::new(layout, chunk_leaves),
+        })
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.parts.iter().all(|part| part.device.health().is_ok())
+    }
+}

@@ -1,0 +1,89 @@
+//! Solves on data that stays on the devices. Each part is a single chunk.
+
+use tigerlily_kernels::Field;
+
+use crate::engine::{Engine, Fields, Setup};
+use crate::order::Chunk;
+use crate::passes::enqueue;
+use crate::tables::ChunkTables;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub(crate) struct Resident {
+    /// For each part, once needed.
+    plans: Vec<Plan>,
+}
+
+struct Plan {
+    tables: ChunkTables,
+    /// A copy of the source with room for ghosts, if the part has any.
+    haloed: Option<Field>,
+}
+
+impl Plan {
+    async fn new(part: &Setup) -> Result<Self> {
+        let order = &part.order;
+        let tables = part
+            .tables(Chunk { leaves: 0..order.leaves.len(), twigs: order.twigs.clone() })
+            .await?;
+        let haloed = match order.stored_leaves > order.leaves.len() {
+            true => Some(Field::zeroed(&part.device, order.stored_leaves, 1).await?),
+            false => None,
+        };
+        Ok(Self { tables, haloed })
+    }
+}
+
+/// Refuses fields that are not one for each part, with its leaves and these variables.
+pub(crate) fn check_fields(
+    name: &'static str,
+    parts: &[Setup],
+    fields: &[Field],
+    variables: usize,
+) -> Result<()> {
+    Error::check_size(name, "fields", fields.len(), parts.len())?;
+    parts.iter().zip(fields).try_for_each(|(part, field)| {
+        Error::check_size(name, "subgrids", field.subgrids(), part.order.leaves.len())?;
+        Error::check_size(name, "variables", field.variables(), variables)
+    })
+}
+
+impl Resident {
+    pub(crate) async fn solve<const OUTPUTS: usize>(
+        &mut self,
+        parts: &[Setup],
+        engine: &Engine<OUTPUTS>,
+        sources: &[Field],
+        results: &[Field],
+    ) -> Result<()> {
+        while let Some(part) = parts.get(self.plans.len()) {
+            self.plans.push(Plan::new(part).await?);
+        }
+        let streams: Vec<_> = parts.iter().map(|part| part.device.stream()).collect();
+        let mut fields = Vec::new();
+        for (part, (source, result)) in sources.iter().zip(results).enumerate() {
+            let plan = &self.plans[part];
+            if let Some(haloed) = &plan.haloed {
+                streams[part]
+                    .copy(&source.buffer(), &mut haloed.slice(0..source.subgrids())?.buffer())
+                    .await?;
+            }
+            fields.push(Fields {
+                source: plan.haloed.as_ref().unwrap_or(source).clone(),
+                result: result.clone(),
+            });
+            enqueue(&streams[part], &engine.rise(part, &fields, &plan.tables)?).await?;
+        }
+        engine.middle(&streams, &fields).await?;
+        let mut tickets = Vec::new();
+        for (part, plan) in self.plans.iter().enumerate() {
+            tickets.extend(
+                enqueue(&streams[part], &engine.finish(part, &fields, &plan.tables)?).await?,
+            );
+        }
+        for ticket in tickets {
+            ticket.await?;
+        }
+        Ok(())
+    }
+}
