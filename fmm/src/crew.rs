@@ -85,6 +85,12 @@ impl Crew {
         })
     }
 
+    /// Frees the fields of its solves, which the next would allocate again.
+    pub(crate) async fn release(&mut self) {
+        self.resident = Resident::default();
+        self.host.release().await;
+    }
+
     pub(crate) fn is_healthy(&self) -> bool {
         self.parts.iter().all(|part| part.device.health().is_ok())
     }

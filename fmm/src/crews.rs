@@ -1,5 +1,6 @@
 //! A solver's crews, and which of them takes the next solve on host data.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -31,18 +32,29 @@ impl Crews {
     pub(crate) async fn solve_host(
         &mut self,
         density: Arc<Vec<f64>>,
-        recycled: [Vec<f64>; GRAVITY],
+        mut recycled: [Vec<f64>; GRAVITY],
     ) -> Result<(Site, [Vec<f64>; GRAVITY])> {
         let start = Instant::now();
         let mut site = self.choose().await?;
-        match self.muster(site).await {
-            // The home crew already has its memory.
-            Err(Error::Device(OutOfMemory { .. })) if site != Site::Gpus => {
-                self.timings.rule_out(site);
-                site = Site::Gpus;
+        if site != Site::Gpus {
+            match self.solve_at(site, density.clone(), take(&mut recycled), start).await {
+                // The home crew already has its memory.
+                Err(Error::Device(OutOfMemory { .. })) => self.timings.rule_out(site),
+                solved => return solved,
             }
-            other => other?,
+            (site, self.guest) = (Site::Gpus, None);
         }
+        self.solve_at(site, density, recycled, start).await
+    }
+
+    async fn solve_at(
+        &mut self,
+        site: Site,
+        density: Arc<Vec<f64>>,
+        recycled: [Vec<f64>; GRAVITY],
+        start: Instant,
+    ) -> Result<(Site, [Vec<f64>; GRAVITY])> {
+        self.muster(site).await?;
         let Crew { parts, gravity, host, .. } = self.at(site);
         let results = host.solve(parts, gravity, density, recycled).await?;
         self.timings.record(site, start.elapsed().as_secs_f64());
@@ -51,6 +63,8 @@ impl Crews {
 
     async fn choose(&mut self) -> Result<Site> {
         if !self.home.is_healthy() {
+            self.guest = None;
+            self.home.release().await;
             *self = Self::new(&self.pool, self.problem.clone()).await?;
         }
         let (pool, cpu) = (&self.pool, self.pool.cpu());
@@ -69,7 +83,7 @@ impl Crews {
         })
     }
 
-    /// Has a site's crew ready, with all its memory.
+    /// Has a site's crew ready.
     async fn muster(&mut self, site: Site) -> Result<()> {
         let pool = &self.pool;
         if site == Site::Gpus && pool.spill() == Spill::Faster {
@@ -86,9 +100,7 @@ impl Crews {
         let weight =
             if members.is_empty() { 1.0 } else { members.len() as f64 * share / (1.0 - share) };
         members.push((pool.cpu().clone(), weight));
-        let mut crew = Crew::new(&self.problem, members).await?;
-        crew.host.prepare(&crew.parts, GRAVITY).await?;
-        self.guest = Some((site, crew));
+        self.guest = Some((site, Crew::new(&self.problem, members).await?));
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use futures::future::try_join_all;
+use futures::lock::Mutex;
 use tigerlily_kernels::{Field, Gather, Links};
 use tigerlily_runtime::{Device, Error, Needs, Result};
 
@@ -23,7 +24,8 @@ struct Route {
     receiver: Device,
     gather: Gather,
     subgrids: Links<1>,
-    packed: Field,
+    /// Locked from a gather until its copy has been submitted.
+    packed: Mutex<Field>,
     ghosts: Range<usize>,
 }
 
@@ -66,7 +68,7 @@ impl Exchange {
                     None => Gather::load(sender).await?,
                 },
                 subgrids: Links::new(sender, &sent).await?,
-                packed: Field::zeroed(sender, len, variables).await?,
+                packed: Mutex::new(Field::zeroed(sender, len, variables).await?),
                 ghosts: ghosts[0]..ghosts[0].saturating_add(len),
             });
         }
@@ -92,11 +94,12 @@ impl Route {
     async fn send(&self, fields: &[Field]) -> Result<()> {
         let too_few = || Error::invalid_argument("an exchange needs a field for each part");
         let (from, to) = fields.get(self.from).zip(fields.get(self.to)).ok_or_else(too_few)?;
+        let mut packed = self.packed.lock().await;
         let mut permit =
             self.sender.urgent_stream().reserve(Needs { operations: 1, staging_bytes: 0 }).await?;
-        self.gather.enqueue(&mut permit, from, &self.subgrids, &mut self.packed.clone())?;
+        self.gather.enqueue(&mut permit, from, &self.subgrids, &mut packed)?;
         drop(permit);
         let mut ghosts = to.slice(self.ghosts.clone())?.buffer();
-        self.receiver.urgent_stream().copy(&self.packed.buffer(), &mut ghosts).await
+        self.receiver.urgent_stream().copy(&packed.buffer(), &mut ghosts).await
     }
 }

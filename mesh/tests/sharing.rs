@@ -62,7 +62,11 @@ async fn an_exchange_gives_each_part_its_neighbours() -> Result<()> {
     }
     let slot = |part, node| stored(part).position(|other| other == node);
     let exchange = Exchange::new(devices, &halo, 2, slot).await?;
-    exchange.run(&fields).await?;
+    let mut zeros = Vec::new();
+    for (field, device) in fields.iter().zip(devices) {
+        zeros.push(Field::zeroed(device, field.subgrids(), 2).await?);
+    }
+    futures::try_join!(exchange.run(&fields), exchange.run(&zeros))?;
     for (part, device) in devices.iter().enumerate() {
         assert!(fields[part].download(device).await?.into_iter().eq(stored(part).flat_map(values)));
     }

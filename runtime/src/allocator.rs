@@ -1,8 +1,11 @@
 //! Size-class pools, so that a warm program never calls the driver's allocator.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::mem;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -58,12 +61,18 @@ pub(crate) struct Allocator {
     grower: Serial,
     /// Borrowers that found no room, in order of arrival.
     borrowers: tokio::sync::Mutex<()>,
-    returned: Notify,
+    /// Rung when a block comes back, and on a fault.
+    returned: Arc<Notify>,
 }
 
 impl Allocator {
-    pub fn new(driver: Arc<dyn Driver>, space: Space, limit: Limit) -> Arc<Self> {
-        let (state, grower, borrowers, returned) = Default::default();
+    pub fn new(
+        driver: Arc<dyn Driver>,
+        space: Space,
+        limit: Limit,
+        returned: Arc<Notify>,
+    ) -> Arc<Self> {
+        let (state, grower, borrowers) = Default::default();
         Arc::new(Self { driver, space, limit, state, grower, borrowers, returned })
     }
 
@@ -112,13 +121,18 @@ impl Allocator {
         borrowed: bool,
         timeline: &Arc<Timeline>,
     ) -> Result<Block> {
-        let in_use = self.usage().in_use;
-        match self.try_take(bytes, borrowed, timeline).await {
-            Err(error) if could_fit(&error, in_use) => {
-                timeline.drain().await;
-                self.try_take(bytes, borrowed, timeline).await
+        let (mut drain, mut drained) = (pin!(timeline.drain()), false);
+        loop {
+            let (mut returned, in_use) = (pin!(self.returned.notified()), self.usage().in_use);
+            match self.try_take(bytes, borrowed, timeline).await {
+                Err(error) if !drained && could_fit(&error, in_use) => {}
+                taken => return taken,
             }
-            taken => taken,
+            drained = poll_fn(|cx| match drain.as_mut().poll(cx) {
+                Poll::Ready(()) => Poll::Ready(true),
+                Poll::Pending => returned.as_mut().poll(cx).map(|()| false),
+            })
+            .await;
         }
     }
 

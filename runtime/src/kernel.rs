@@ -84,7 +84,6 @@ impl<P: Param> KernelDef<P> {
 
     /// Loads it on `needed`, and on `spare` if it has that form.
     pub(crate) async fn load(self, needed: &[Device], spare: Option<&Device>) -> Result<Kernel<P>> {
-        needed.iter().find(|device| device.is_healthy()).unwrap_or(&needed[0]).health()?;
         let mut forms = Vec::new();
         // One at a time, so that the first GPU fills the cache for the others.
         for device in needed {
@@ -96,6 +95,9 @@ impl<P: Param> KernelDef<P> {
         }
         if let Some(device) = spare {
             forms.push((Arc::downgrade(&device.inner), self.form(device).await));
+        }
+        if forms.iter().all(|(_, form)| form.is_err()) {
+            needed[0].health()?;
         }
         Ok(Kernel { name: self.name, forms: forms.into() })
     }

@@ -32,8 +32,9 @@ impl Config {
             match self.backend {
                 Backend::Cpu | Backend::Sim { .. } => self.open_pool(Vec::new(), None),
                 Backend::Cuda => self.open_pool(self.find_gpus()?, None),
-                Backend::Auto => match self.find_gpus() {
-                    Ok(gpus) => self.open_pool(gpus, None),
+                Backend::Auto => match self.find_gpus().and_then(|gpus| self.open_pool(gpus, None))
+                {
+                    Ok(pool) => Ok(pool),
                     Err(error @ Error::InvalidArgument(_)) => Err(error),
                     Err(reason) => self.open_pool(Vec::new(), Some(reason)),
                 },
@@ -43,7 +44,7 @@ impl Config {
     }
 
     /// Opens a device on each of your own contexts, in place of `backend` and `gpus`. Their
-    /// settings are left as they are.
+    /// settings are left as they are, except that peer access is enabled between them.
     ///
     /// # Errors and cancel safety
     ///
@@ -67,7 +68,7 @@ impl Config {
         }
         let (mut usable, mut obstacle) = (Vec::new(), None);
         for ordinal in 0..cuda::count()? {
-            match Gpu::open(ordinal) {
+            match Gpu::open(ordinal).and_then(Gpu::unless_faulted) {
                 Ok(gpu) => usable.push(gpu),
                 Err(error) => {
                     tracing::warn!(ordinal, %error, "leaving out a GPU");
@@ -127,7 +128,12 @@ impl Config {
             index,
             kind,
             engine,
-            memory: Allocator::new(driver.clone(), Space::Device, limit),
+            memory: Allocator::new(
+                driver.clone(),
+                Space::Device,
+                limit,
+                timeline.memory_returned.clone(),
+            ),
             driver,
             workers: workers.clone(),
             timeline,

@@ -154,13 +154,16 @@ impl Permit {
         // `copy` has moved a copy's staging into the waiter.
         self.last = Some(unsafe { self.stream.submit(job, chain, waiter, |_| {}) }?);
         self.slots -= 1;
+        if self.slots == 0 {
+            // The slots must return even if the permit stays in scope.
+            self.close();
+        }
         Ok(())
     }
 
     /// Waits for another slot if none is left, so that a chain can be longer than the queue.
     pub(crate) async fn top_up(&mut self) -> Result<()> {
         if self.slots == 0 {
-            self.close();
             self.stream.slots(1).await?.forget();
             self.slots = 1;
         }

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use rayon::ThreadPool;
 
 use crate::buffer::Region;
+use crate::error::catch_panic;
 use crate::param::Args;
 use crate::{Buffer, Config, Device, Error, Kernel, KernelDef, Param, Result, Spill, Stream, open};
 
@@ -152,7 +153,10 @@ impl Pool {
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Result<()> {
         let start = || open::threads("tigerlily-courier", self.cpu().threads().div_ceil(2).min(8));
         let couriers = self.0.couriers.get_or_init(start).clone()?;
-        let schedule = move |task: async_task::Runnable| couriers.spawn_fifo(|| _ = task.run());
+        let schedule = move |task: async_task::Runnable| {
+            // A panic would otherwise end the process. It has dropped the task, which tells its waiters.
+            couriers.spawn_fifo(|| _ = catch_panic("task", || task.run()));
+        };
         let (runnable, handle) = async_task::spawn(task, schedule);
         runnable.schedule();
         handle.detach();

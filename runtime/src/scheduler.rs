@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::gauge::Gauge;
 use crate::{Device, Error, Pool, Result, Spill};
 
 /// The rest after a trial, in multiples of its length.
 const REST: u32 = 50;
-/// A GPU that ends a job within this many seconds is mostly paying for launches and copies.
-const SHORT: f64 = 1e-3;
+/// A side that is at most this many times slower may only have had a cold start.
+const COLD: f64 = 30.0;
 
 /// Runs one kind of job on whichever device the pool's [`Spill`] policy picks, and learns its
 /// costs. It comes from [`Pool::scheduler`]. Clones share what they learn.
 ///
 /// Under [`Spill::Faster`], no caller waits for a measurement. Now and then a job runs a second
-/// time in the background, on the side that was not picked, for about 2% of the time. That
-/// happens only where the CPU could win: for short jobs, or when jobs queue on the GPU.
+/// time in the background, on the side that was not picked, for about 2% of the time.
 ///
 /// ```
 /// # use tigerlily_runtime::*;
@@ -42,8 +42,17 @@ const SHORT: f64 = 1e-3;
 /// ```
 #[derive(Clone)]
 pub struct Scheduler {
-    pool: Pool,
-    state: Arc<Mutex<State>>,
+    pub(crate) pool: Pool,
+    /// So many jobs fill a stream.
+    depth: usize,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    /// Jobs that wait for a first measurement, in order of arrival.
+    line: tokio::sync::Mutex<()>,
+    left: Notify,
 }
 
 struct State {
@@ -58,19 +67,27 @@ struct State {
 
 /// A job's place on a device's gauge.
 struct Placed {
-    state: Arc<Mutex<State>>,
+    shared: Arc<Shared>,
     device: Device,
     size: u64,
-    alone_since: Option<Instant>,
+    start: Instant,
+    is_alone: bool,
+    is_trial: bool,
 }
 
 impl Pool {
     /// A scheduler for a new kind of job.
     pub fn scheduler(&self) -> Scheduler {
+        self.scheduler_with_depth(self.cpu().queue_depth())
+    }
+
+    pub(crate) fn scheduler_with_depth(&self, depth: usize) -> Scheduler {
         let gauges = self.all_devices().iter().map(|_| Gauge::new()).collect();
         let done = vec![0; self.all_devices().len()];
-        let state = State { gauges, done, next_trial: Some(Instant::now()), gpu_only: false };
-        Scheduler { pool: self.clone(), state: Arc::new(Mutex::new(state)) }
+        let state =
+            Mutex::new(State { gauges, done, next_trial: Some(Instant::now()), gpu_only: false });
+        let (line, left) = Default::default();
+        Scheduler { pool: self.clone(), depth, shared: Arc::new(Shared { state, line, left }) }
     }
 }
 
@@ -95,20 +112,17 @@ impl Scheduler {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         loop {
-            let (placed, trial) = self.place(size.max(1));
+            let (placed, trial) = self.admit(size.max(1)).await;
             if let Some(trial) = trial {
                 let (this, job) = (self.clone(), job.clone());
                 // Without a thread for trials, the CPU merely stays unused.
                 let _ = self.pool.spawn(async move {
-                    let (start, work) = (Instant::now(), job(trial.device.clone()));
-                    this.finish(trial, work.await.as_ref().err());
-                    this.state.lock().next_trial = Some(Instant::now() + REST * start.elapsed());
+                    let failure = job(trial.device.clone()).await.err();
+                    this.finish(&trial, failure.as_ref());
                 });
             }
-            let index = placed.device.index();
             let result = job(placed.device.clone()).await;
-            if self.finish(placed, result.as_ref().err()) {
-                self.state.lock().done[index] += if result.is_ok() { size } else { 0 };
+            if self.finish(&placed, result.as_ref().err()) {
                 return result;
             }
         }
@@ -117,19 +131,36 @@ impl Scheduler {
     /// The total size of the jobs that have succeeded on each device, by [`Device::index`]. Trials
     /// do not count.
     pub fn done(&self) -> Vec<u64> {
-        self.state.lock().done.clone()
+        self.shared.state.lock().done.clone()
     }
 
-    /// Where a job should run, and where to try it as well.
-    fn place(&self, size: u64) -> (Placed, Option<Placed>) {
-        let (pool, now, mut state) = (&self.pool, Instant::now(), self.state.lock());
+    async fn admit(&self, size: u64) -> (Placed, Option<Placed>) {
+        if let Some(placed) = self.place(size) {
+            return placed;
+        }
+        let _turn = self.shared.line.lock().await;
+        loop {
+            let left = self.shared.left.notified();
+            match self.place(size) {
+                Some(placed) => return placed,
+                None => left.await,
+            }
+        }
+    }
+
+    /// Where a job should run, and where to try it as well. `None` if the GPUs have work enough
+    /// until more is known, so that a first burst of jobs is not all placed blindly.
+    fn place(&self, size: u64) -> Option<(Placed, Option<Placed>)> {
+        let (pool, now, mut state) = (&self.pool, Instant::now(), self.shared.state.lock());
         let gauge = |device: &Device| &state.gauges[device.index()];
+        let forecast = |device: &Device| gauge(device).forecast(size);
+        // A job that has been placed may not have taken its slots yet.
+        let is_full = |gpu: &Device| gpu.is_full() || gauge(gpu).jobs >= gpu.streams() * self.depth;
         // An unmeasured GPU takes its share by size, and a full one comes last.
-        let measured = pool.healthy().all(|gpu| gauge(gpu).forecast(size).is_some());
-        let wait =
-            |gpu| gauge(gpu).forecast(size).filter(|_| measured).unwrap_or(gauge(gpu).backlog);
+        let measured = pool.healthy().all(|gpu| forecast(gpu).is_some());
+        let wait = |gpu| forecast(gpu).filter(|_| measured).unwrap_or(gauge(gpu).backlog);
         let gpu = (pool.healthy())
-            .min_by(|a, b| a.is_full().cmp(&b.is_full()).then(wait(a).total_cmp(&wait(b))))
+            .min_by(|a, b| is_full(a).cmp(&is_full(b)).then(wait(a).total_cmp(&wait(b))))
             .unwrap_or(&pool.devices()[0]);
         let cpu = pool.cpu();
 
@@ -137,37 +168,54 @@ impl Scheduler {
             Spill::Never => (gpu, None),
             _ if gpu == cpu || state.gpu_only || !cpu.is_healthy() => (gpu, None),
             _ if !gpu.is_healthy() => (cpu, None),
-            Spill::Busy => (if gpu.is_full() { cpu } else { gpu }, None),
-            Spill::Faster => match (gauge(gpu).forecast(size), gauge(cpu).forecast(size)) {
+            Spill::Busy => (if is_full(gpu) { cpu } else { gpu }, None),
+            Spill::Faster => match (forecast(gpu), forecast(cpu)) {
                 (Some(on_gpu), Some(on_cpu)) if on_cpu < on_gpu => (cpu, Some(gpu)),
-                (Some(on_gpu), _) if on_gpu < SHORT || gauge(gpu).jobs > 1 => (gpu, Some(cpu)),
-                _ => (gpu, None),
+                (Some(_), Some(_)) => (gpu, Some(cpu)),
+                (on_gpu, _)
+                    if gauge(gpu).jobs >= 2 * gpu.streams()
+                        && (on_gpu.is_none() || state.next_trial.is_none()) =>
+                {
+                    return None;
+                }
+                // A program with a single job should not pay for a trial.
+                (None, _) if gauge(gpu).jobs == 0 => (gpu, None),
+                _ => (gpu, Some(cpu)),
             },
         };
         let is_due = |other: &&Device| {
-            // Repeating a first trial at once keeps a cold start from deciding for long.
-            let is_new = gauge(other).alone(size).seconds().is_some()
-                && !gauge(other).alone(size).is_settled();
+            let is_close = forecast(other).zip(forecast(device)).is_some_and(|(a, b)| a < COLD * b);
+            let is_new = is_close && !gauge(other).alone(size).is_settled();
             gauge(other).jobs == 0 && state.next_trial.is_some_and(|next| next <= now || is_new)
         };
         let other = other.filter(is_due);
         if other.is_some() {
             state.next_trial = None;
         }
-        let mut start = |device: &Device| Placed {
-            state: self.state.clone(),
-            device: device.clone(),
-            size,
-            alone_since: state.gauges[device.index()].start(size, now).then_some(now),
+        let mut start = |device: &Device, is_trial| {
+            let is_alone = state.gauges[device.index()].start(size, now);
+            Placed {
+                shared: self.shared.clone(),
+                device: device.clone(),
+                size,
+                start: now,
+                is_alone,
+                is_trial,
+            }
         };
-        (start(device), other.map(start))
+        Some((start(device, false), other.map(|other| start(other, true))))
     }
 
     /// Learns from a job's end. Returns false if it has to run again on a GPU.
-    fn finish(&self, placed: Placed, failure: Option<&Error>) -> bool {
-        let (mut state, index) = (self.state.lock(), placed.device.index());
+    fn finish(&self, placed: &Placed, failure: Option<&Error>) -> bool {
+        let (mut state, index) = (self.shared.state.lock(), placed.device.index());
         match failure {
-            None => state.gauges[index].measure(placed.size, placed.alone_since, Instant::now()),
+            None => {
+                let alone_since = placed.is_alone.then_some(placed.start);
+                state.gauges[index].measure(placed.size, alone_since, Instant::now());
+                let size = if placed.is_trial { 0 } else { placed.size };
+                state.done[index] = state.done[index].saturating_add(size);
+            }
             Some(Error::MissingForm { .. }) if index >= self.pool.devices().len() => {
                 state.gpu_only = true;
                 return false;
@@ -180,7 +228,13 @@ impl Scheduler {
 
 impl Drop for Placed {
     fn drop(&mut self) {
-        self.state.lock().gauges[self.device.index()].leave(self.size);
+        let mut state = self.shared.state.lock();
+        state.gauges[self.device.index()].leave(self.size);
+        if self.is_trial {
+            state.next_trial = Some(Instant::now() + REST * self.start.elapsed());
+        }
+        drop(state);
+        self.shared.left.notify_waiters();
     }
 }
 

@@ -44,6 +44,7 @@ impl Slots {
 
     /// Slots that are in use, reserved or waited for.
     pub fn load(&self) -> usize {
-        self.depth - self.free.available_permits() + self.wanted.load(Relaxed)
+        // After a fault, a slot may have been returned twice.
+        self.depth.saturating_sub(self.free.available_permits()) + self.wanted.load(Relaxed)
     }
 }

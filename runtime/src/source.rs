@@ -61,6 +61,14 @@ impl Source {
         self
     }
 
+    pub(crate) fn is_compiled(&self) -> bool {
+        match &self.code {
+            Code::Cuda(_) => false,
+            Code::Compiled(_) => true,
+            Code::File(path) => path.extension().is_none_or(|end| end != "cu"),
+        }
+    }
+
     /// Compiles CUDA C++ as loading it on such a GPU would, disk cache included, and returns the
     /// cubin. It blocks. It needs NVRTC, but neither a driver nor a GPU, so it suits CI.
     ///
@@ -69,6 +77,11 @@ impl Source {
     /// [`Error::NoNvrtc`](crate::Error::NoNvrtc), or [`Error::Compile`](crate::Error::Compile)
     /// with the compiler's log.
     pub fn compile(&self, kernel: &str, compute_capability: (u32, u32)) -> crate::Result<Vec<u8>> {
+        if self.is_compiled() {
+            return Err(crate::Error::invalid_argument(
+                "only CUDA C++, as text or a `.cu` file, can be compiled",
+            ));
+        }
         crate::backend::cuda::Image::new(kernel, self, compute_capability).map(|image| image.code)
     }
 }

@@ -28,7 +28,8 @@ pub(crate) struct Staging {
 impl Staging {
     pub fn new(driver: Arc<dyn Driver>, budget: usize) -> Self {
         // Room for idle blocks of other sizes keeps a program that alternates between sizes warm.
-        let pool = Allocator::new(driver, Space::Staging, Limit::Soft(2 * budget as u64));
+        let pool =
+            Allocator::new(driver, Space::Staging, Limit::Soft(2 * budget as u64), Arc::default());
         Self { pool, budget, credit: Arc::new(Semaphore::new(credits(budget))) }
     }
 

@@ -39,10 +39,12 @@ impl<T> Future for Ticket<T> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let this = self.get_mut();
-        if this.watch.poll(&this.timeline, || !this.output.is_empty(), cx) {
-            return Poll::Pending;
-        }
+        let attends = this.watch.poll(&this.timeline, || !this.output.is_empty(), cx);
+        // Even an attendant leaves its waker, in case its executor never comes back to it.
         let output = Pin::new(&mut this.output).poll(cx);
+        if attends && output.is_ready() {
+            this.watch.end(&this.timeline);
+        }
         output.map(|output| output.unwrap_or_else(|_| Err(this.timeline.fault())))
     }
 }

@@ -27,7 +27,7 @@ use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::backend::{Driver, Job, Point};
 use crate::bell::{Bell, Sleep};
@@ -83,6 +83,8 @@ pub(crate) struct Timeline {
     pub fate: Arc<Fate>,
     /// Closed on a fault, to release the tasks that wait for staging.
     staging_credit: Arc<Semaphore>,
+    /// Rung on a fault, for those that wait for device memory.
+    pub memory_returned: Arc<Notify>,
     /// Present if the backend must be polled.
     pub bell: Option<Bell>,
 }
@@ -97,7 +99,14 @@ impl Timeline {
         let track = |_| Track { slots: Slots::new(depth), lane: Lane::new() };
         let (fate, bell) = (driver.fate(), driver.is_polled().then(Bell::new));
         let tracks = (0..streams).map(track).collect();
-        let timeline = Arc::new(Self { driver, tracks, fate, staging_credit, bell });
+        let timeline = Arc::new(Self {
+            driver,
+            tracks,
+            fate,
+            staging_credit,
+            memory_returned: Arc::default(),
+            bell,
+        });
         timeline.fate.join(&timeline);
         timeline
     }
@@ -274,6 +283,7 @@ impl Timeline {
     /// This device's part in [`Fate::seal`].
     pub fn abandon(&self, fault: &Error) {
         self.staging_credit.close();
+        self.memory_returned.notify_waiters();
         for track in &self.tracks {
             track.slots.close();
             track.finish(track.lane.retire(u64::MAX, |entry| entry.settle(Some(fault))));

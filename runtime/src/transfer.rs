@@ -5,10 +5,11 @@
 //! some.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::ops::Range;
+use std::task::Poll;
 
 use bytemuck::Pod;
-use tokio::task::yield_now;
 
 use crate::{Buffer, Error, Pinned, Result, Stream, host_free_memory};
 
@@ -120,4 +121,18 @@ impl Stream {
             leases.into_iter().map(|lease| Pinned::new(Some(lease))).collect::<Result<_>>()?;
         Ok((areas, (0..count).map(move |i| i * size..bytes.min((i + 1) * size))))
     }
+}
+
+/// Lets the executor's other tasks run, even if the device keeps up with the host. Unlike tokio's,
+/// it also works for another executor that runs on one of tokio's threads.
+async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

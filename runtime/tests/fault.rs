@@ -1,4 +1,4 @@
-//! Kernels that ruin the GPU's context. Each test runs in a process of its own.
+//! Kernels that ruin the GPU's context. Each runs in a process of its own, one at a time.
 
 mod common;
 
@@ -47,16 +47,10 @@ async fn every_waiter_resolves(misdeed: &str) -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs a GPU"]
-async fn gpu_trap() {
-    if is_own_process("gpu_trap", &[]) {
-        within_deadline(every_waiter_resolves("__trap()")).await;
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs a GPU"]
-async fn gpu_bad_address() {
-    if is_own_process("gpu_bad_address", &[]) {
-        within_deadline(every_waiter_resolves("*x = *(volatile unsigned*)8")).await;
+async fn gpu_faults() {
+    let misdeeds = ["__trap()", "*x = *(volatile unsigned*)8"];
+    if misdeeds.iter().any(|misdeed| is_own_process("gpu_faults", &[("MISDEED", misdeed.as_ref())]))
+    {
+        within_deadline(every_waiter_resolves(&std::env::var("MISDEED").unwrap())).await;
     }
 }

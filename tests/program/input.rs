@@ -46,11 +46,15 @@ fn the_command_line_overrides_the_file_or_stands_in_for_it() {
 #[test]
 fn octo_tigers_tuning_keys_get_one_line_of_notice() {
     let sandbox = Sandbox::new();
-    let extra = "silo_num_groups=-1\nnumber_gpus=1\nradiation=False\nomega=0.0\neos=IDEAL\n";
+    let extra = "silo_num_groups=-1\npolling-threads=1\nradiation=False\nomega=0.0\neos=IDEAL\n";
     sandbox.write("old.ini", format!("{SPHERE}{extra}"));
-    let notice = sandbox.succeeds("run old.ini --max_kernels_fused 8").stderr;
+    let notice = sandbox.succeeds("run old.ini --idle_rates on").stderr;
     assert_eq!(notice.lines().count(), 1, "{notice}");
-    assert!(notice.contains("max_kernels_fused, number_gpus, silo_num_groups"), "{notice}");
+    assert!(notice.contains("idle_rates, polling-threads, silo_num_groups"), "{notice}");
+
+    let defaults = "--number_gpus=0 --executors_per_gpu=0 --max_kernels_fused=1";
+    let notices = sandbox.succeeds(&format!("run small.ini {defaults}")).stderr;
+    assert!(defaults.split(' ').all(|flag| notices.contains(&flag[2..])), "{notices}");
 }
 
 #[test]
@@ -132,7 +136,6 @@ fn a_faulty_flag_is_named() {
         "solid_sphere_mass=inf",
         "solid_sphere_ycenter=nan",
         "solid_sphere_rho_min=-1",
-        "spill=never",
         "cpu_share=0.5",
         "trace=trace.json",
         "restart_filename=chk00001",

@@ -22,12 +22,7 @@ pub fn tasks() -> Vec<Ours> {
 }
 
 async fn open() -> Result<Vec<Ours>> {
-    let pool = Pool::builder()
-        .backend(Backend::Cuda)
-        .gpus([0])
-        .streams_per_gpu(std::env::var("S").map_or(8, |k| k.parse().unwrap())) // TEMP
-        .open()
-        .await?;
+    let pool = Pool::builder().backend(Backend::Cuda).gpus([0]).open().await?;
     // With no host form, nothing spills to the CPU.
     // SAFETY: each thread touches one element, which both buffers have.
     let work = unsafe {

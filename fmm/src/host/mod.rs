@@ -107,6 +107,11 @@ impl Pipeline {
         }
     }
 
+    pub(crate) async fn release(&mut self) {
+        self.settle().await;
+        self.plans.clear();
+    }
+
     pub(crate) async fn solve<const OUTPUTS: usize>(
         &mut self,
         parts: &[Setup],
@@ -163,7 +168,7 @@ impl Pipeline {
     }
 
     /// Allocates what a solve needs, unless an earlier one has.
-    pub(crate) async fn prepare(&mut self, parts: &[Setup], outputs: usize) -> Result<Vec<Fields>> {
+    async fn prepare(&mut self, parts: &[Setup], outputs: usize) -> Result<Vec<Fields>> {
         self.settle().await;
         while let Some(part) = parts.get(self.plans.len()) {
             self.plans.push(Plan::new(part, self.layout, self.chunk_leaves).await?);

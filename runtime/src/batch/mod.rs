@@ -5,17 +5,19 @@
 //! threads, so no member depends on another being polled. An item that finds nothing under way
 //! skips the queue, and its own task carries it.
 
-mod parcel;
+mod porter;
 mod trip;
 
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Pod;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use self::parcel::{Porter, Reply};
+use self::porter::{Porter, Reply};
 use self::trip::Route;
 use crate::buffer::element_size;
 use crate::{Buffer, Error, Permit, Pool, Result, Scheduler};
@@ -54,7 +56,7 @@ struct Member<I, O> {
 struct Shared<I, O> {
     route: Arc<Route<I, O>>,
     scheduler: Scheduler,
-    porter: Porter<Result<Vec<O>>>,
+    porter: Porter,
     max_items: usize,
     under_way: AtomicUsize,
 }
@@ -109,7 +111,7 @@ impl Pool {
         let under_way = AtomicUsize::new(0);
         let shared = Arc::new(Shared {
             route,
-            scheduler: self.scheduler(),
+            scheduler: self.scheduler_with_depth(1),
             porter: Porter::start()?,
             max_items,
             under_way,
@@ -118,7 +120,6 @@ impl Pool {
         // One more than the streams, so that a courier is left to find them all full.
         let couriers = self.devices().iter().map(|device| device.streams()).sum::<usize>();
         let couriers = couriers.min(MOST_COURIERS) + 1;
-        let couriers = std::env::var("K").map_or(couriers, |k| k.parse().unwrap()); // TEMP
         let (queue, members) = mpsc::channel(couriers * max_items);
         let members = Arc::new(Mutex::new(members));
         for _ in 0..couriers {
@@ -139,20 +140,27 @@ impl<I: Pod + Send + Sync, O: Pod + Send + Sync> Batcher<I, O> {
     ///
     /// Dropping or forgetting the future affects no other item. This one may still run.
     pub async fn run(&self, item: Vec<I>) -> Result<Vec<O>> {
-        let Shared { route, under_way, .. } = &*self.shared;
+        let Shared { route, under_way, porter, scheduler, .. } = &*self.shared;
         if item.len() != route.item_len {
             let problem = format!("an item has {} elements, not {}", route.item_len, item.len());
             return Err(Error::invalid_argument(problem));
         }
         let gone = || Error::fault("the batcher's courier has stopped");
-        if under_way.load(Relaxed) == 0 && self.queue.capacity() == self.queue.max_capacity() {
-            // Boxed, so that the futures of all other items stay small.
-            return Box::pin(self.shared.run_all(vec![item])).await.pop().ok_or_else(gone)?;
-        }
-        let (reply, output) = oneshot::channel();
-        self.queue.send(Member { item, reply }).await.map_err(|_| gone())?;
-        let (output, _parcel) = output.await.map_err(|_| gone())?;
-        output
+        let (reply, mut output) = oneshot::channel();
+        let output =
+            if under_way.load(Relaxed) == 0 && self.queue.capacity() == self.queue.max_capacity() {
+                let carry = self.shared.clone().carry(vec![Member { item, reply }]);
+                let errand = porter.errand(&scheduler.pool, Box::pin(carry));
+                poll_fn(|cx| {
+                    errand.poll(cx);
+                    Pin::new(&mut output).poll(cx)
+                })
+                .await
+            } else {
+                self.queue.send(Member { item, reply }).await.map_err(|_| gone())?;
+                output.await
+            };
+        output.map_err(|_| gone())?.0
     }
 }
 
@@ -171,26 +179,23 @@ impl<I, O> Batcher<I, O> {
 
 impl<I: Pod + Send + Sync, O: Pod + Send + Sync> Shared<I, O> {
     async fn courier(self: Arc<Self>, queue: Arc<Mutex<mpsc::Receiver<Member<I, O>>>>) {
-        let mut members = Vec::new();
-        while queue.lock().await.recv_many(&mut members, self.max_items).await > 0 {
-            let wanted = members.drain(..).filter(|member| !member.reply.is_closed());
-            let (items, replies): (Vec<_>, Vec<_>) = wanted.map(|m| (m.item, m.reply)).unzip();
-            let outputs = self.run_all(items).await;
-            if std::env::var_os("NORELAY").is_some() {
-                for (r, o) in replies.into_iter().zip(outputs) {
-                    drop(r.send((o, None)));
-                }
-                continue;
-            } // TEMP
-            self.porter.deliver(replies.into_iter().zip(outputs).collect());
+        loop {
+            let mut members = Vec::new();
+            if queue.lock().await.recv_many(&mut members, self.max_items).await == 0 {
+                return;
+            }
+            self.clone().carry(members).await;
         }
+    }
+
+    async fn carry(self: Arc<Self>, members: Vec<Member<I, O>>) {
+        let (items, replies): (_, Vec<_>) = members.into_iter().map(|m| (m.item, m.reply)).unzip();
+        let outputs = self.run_all(items).await;
+        self.porter.deliver(replies.into_iter().zip(outputs).collect());
     }
 
     /// A result for each item.
     async fn run_all(&self, items: Vec<Vec<I>>) -> Vec<Result<Vec<O>>> {
-        if items.is_empty() {
-            return Vec::new();
-        }
         self.under_way.fetch_add(1, Relaxed);
         let _under_way = UnderWay(&self.under_way);
         let items = Arc::new(items);

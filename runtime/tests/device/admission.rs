@@ -13,6 +13,7 @@ on_every_backend!(
     waiters_are_served_in_order,
     staging_is_held_until_dropped,
     credit_returns_without_polling,
+    a_used_up_permit_holds_nothing,
     the_least_loaded_stream_is_chosen,
 );
 
@@ -71,6 +72,14 @@ async fn credit_returns_without_polling(rig: Rig) -> Result<()> {
         unpolled.push(permit.finish()?);
     }
     rig.settle().await
+}
+
+async fn a_used_up_permit_holds_nothing(rig: Rig) -> Result<()> {
+    let (input, mut out) = (rig.device.zeroed(4).await?, rig.device.zeroed(4).await?);
+    let mut permit = rig.streams[0].reserve(operations(1)).await?;
+    rig.mix(&mut permit, &input, &mut out, 1)?;
+    rig.settle().await?;
+    permit.finish()?.await
 }
 
 async fn the_least_loaded_stream_is_chosen(rig: Rig) -> Result<()> {

@@ -109,3 +109,20 @@ async fn items_that_wait_are_fused_and_a_culprit_fails_alone() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_forgotten_lone_member_gives_back_all_that_it_holds() {
+    within_deadline(async {
+        let config = Rig::config(SIM).gpus([0]).streams_per_gpu(1).queue_depth(1);
+        let batcher =
+            Rig::with(config.staging_bytes(8192).device_bytes(12_000)).await?.batcher(1024, 1)?;
+        for _ in 0..5 {
+            let mut lone = Box::pin(batcher.run(vec![0; 1024]));
+            let _ = poll!(&mut lone);
+            std::mem::forget(lone);
+            assert_eq!(batcher.run(vec![1; 1024]).await?, [2; 1024]);
+        }
+        Ok(())
+    })
+    .await;
+}

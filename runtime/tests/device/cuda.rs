@@ -177,6 +177,10 @@ fn nvrtc_takes_files_as_people_save_them() -> Result<()> {
     let before = saved()?;
     save("line.cuh", header.replace("slope * x +", "slope * x -").as_bytes());
     assert!(saved()? != before, "a changed header must not hit the cache");
+    save("float.h", b"#error my own");
+    save("line.cuh", b"#include \"float.h\"");
+    assert!(saved().unwrap_err().to_string().contains("my own"));
+    assert!(compile(Source::file("tests/kernels/line.cuh")).is_err());
     save("line.cuh", format!("\u{feff}{header}").as_bytes());
     assert!(saved().unwrap_err().to_string().contains("byte-order mark"));
     Ok(())

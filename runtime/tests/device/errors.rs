@@ -52,8 +52,10 @@ async fn another_devices_things_are_refused(rig: Rig) -> Result<()> {
 async fn huge_buffers_are_refused(rig: Rig) -> Result<()> {
     let free = rig.device.free_memory().await? as usize;
     for len in [free, 1 << 50, usize::MAX] {
-        let result = rig.device.zeroed::<f64>(len).await;
-        assert!(matches!(result, Err(Error::OutOfMemory { .. })), "{result:?}");
+        let _other = rig.device.scratch::<u8>(1).await?;
+        for result in [rig.device.zeroed::<f64>(len).await, rig.device.scratch(len).await] {
+            assert!(matches!(result, Err(Error::OutOfMemory { .. })), "{result:?}");
+        }
     }
     rig.device.zeroed::<f64>(1).await.map(drop)
 }

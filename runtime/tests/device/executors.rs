@@ -45,3 +45,11 @@ async fn on_another_executor(rig: Rig) -> Result<()> {
     std::thread::spawn(move || sender.send(futures::executor::block_on(without_tokio)));
     receiver.await.unwrap()
 }
+
+#[tokio::test]
+async fn on_another_executor_inside_tokio() -> Result<()> {
+    let (rig, data) = (Rig::open(Backend::Auto).await?, vec![7u8; 4 * Rig::STAGING]);
+    let round_trip = async { rig.pool.download(&rig.pool.stream().upload(&data).await?).await };
+    assert_eq!(futures::executor::block_on(round_trip)?, data);
+    Ok(())
+}

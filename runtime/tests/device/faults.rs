@@ -58,6 +58,7 @@ async fn with_every_gpu_lost_jobs_spill_or_fail() -> Result<()> {
             .try_for_each(|gpu| gpu.simulator().map(|simulator| simulator.fault()))?;
         until(|| rig.pool.healthy().count() == 0).await;
         assert!(matches!(rig.pool.stream().upload(&[0]).await, Err(Error::Fault(_))));
+        rig.pool.load(mix_def()).await?;
         let output = rig.batcher(1, 5)?.run(vec![1]).await;
         assert_eq!(output.ok(), (spill != Spill::Never).then(|| vec![6]));
     }

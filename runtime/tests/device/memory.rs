@@ -90,3 +90,27 @@ async fn a_full_device_empties_its_pool_and_then_gives_the_sizes() -> Result<()>
     assert_eq!(device.zeroed::<u8>(2048).await.err(), Some(refused));
     Ok(())
 }
+
+#[tokio::test]
+async fn waiting_for_memory_ends_with_room_or_a_fault_although_a_stream_is_held() {
+    within_deadline(async {
+        let rig = budgeted(Rig::open(SIM).await?).await?;
+        let (all, moment) =
+            (rig.device.scratch::<u32>(BUDGET / 8).await?, std::time::Duration::from_millis(50));
+        let (other_half, _gate) =
+            (rig.device.zeroed::<u8>(BUDGET / 2).await?, rig.streams[0].gate()?);
+        drop(rig.start(0, &all.slice(..1)?, &mut all.slice(1..2)?, 0).await?);
+
+        let mut upload = pin!(rig.streams[1].upload(&[1u8]));
+        assert!(tokio::time::timeout(moment, &mut upload).await.is_err());
+        drop(other_half);
+        upload.await?;
+
+        let mut scratch = pin!(rig.device.scratch::<u8>(BUDGET));
+        assert!(tokio::time::timeout(moment, &mut scratch).await.is_err());
+        rig.device.simulator()?.fault();
+        assert!(matches!(scratch.await, Err(Error::Fault(_))));
+        Ok(())
+    })
+    .await;
+}

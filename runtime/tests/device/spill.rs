@@ -1,5 +1,6 @@
 //! Which jobs the CPU takes.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
@@ -112,5 +113,42 @@ async fn cpu_jobs_leave_timers_running() -> Result<()> {
     };
     tokio::join!(job, timer).0?;
     assert_eq!(scheduler.done(), [1]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_first_burst_is_shared() {
+    within_deadline(async {
+        for spill in [Spill::Faster, Spill::Busy] {
+            let rig = rig(spill).await?;
+            rig.device.simulator()?.slow_down(1, Duration::from_millis(20));
+            let (scheduler, batcher) = (rig.pool.scheduler(), rig.batcher(Rig::STAGING / 64, 0)?);
+            try_join_all((0..100).map(|_| job(&rig, &scheduler))).await?;
+            try_join_all((0..400).map(|_| batcher.run(vec![0; Rig::STAGING / 64]))).await?;
+            for done in [scheduler.done(), batcher.done()] {
+                assert!(done[GPU] > 0 && done[CPU] > 0, "{spill:?}: {done:?}");
+            }
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_trial_that_panics_harms_nobody() -> Result<()> {
+    let scheduler = rig(Spill::Faster).await?.pool.scheduler();
+    let tried = Arc::new(std::sync::atomic::AtomicUsize::new(0));
+    while tried.load(Relaxed) < 2 {
+        let tried = tried.clone();
+        let job = move |device: Device| {
+            if device.index() == CPU {
+                tried.fetch_add(1, Relaxed);
+                std::panic::resume_unwind(Box::new("oops"));
+            }
+            async move { device.zeroed::<u8>(1).await }
+        };
+        scheduler.run(1, job).await?;
+    }
+    assert_eq!(scheduler.done()[CPU], 0);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
+use std::ptr;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
@@ -100,11 +101,21 @@ impl Gpu {
         Ok(Self { context, info: Arc::new(info), fate: Arc::default(), shared_bytes })
     }
 
+    pub fn unless_faulted(self) -> Result<Self> {
+        self.fate.fault().cloned().map_or(Ok(self), Err)
+    }
+
     /// Makes the context current. Tasks move between threads, so every call starts with this.
     pub fn bind(&self) -> Result<Pass> {
         let pass = exit::pass()?;
-        // SAFETY: we hold the context.
-        check("cuCtxSetCurrent", unsafe { sys::cuCtxSetCurrent(self.context.cu_ctx()) })?;
+        let (mut current, ours) = (ptr::null_mut(), self.context.cu_ctx());
+        // SAFETY: the output is a local, and we hold the context.
+        unsafe {
+            check("cuCtxGetCurrent", sys::cuCtxGetCurrent(&mut current))?;
+            if current != ours {
+                check("cuCtxSetCurrent", sys::cuCtxSetCurrent(ours))?;
+            }
+        }
         Ok(pass)
     }
 

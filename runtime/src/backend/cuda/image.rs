@@ -33,9 +33,7 @@ impl Image {
             |code: &[u8]| Ok(Self { code: [code, b"\0"].concat(), symbol: c_string(kernel)? });
         match &source.code {
             Code::Compiled(code) => compiled(code),
-            Code::File(path) if path.extension().is_none_or(|end| end != "cu") => {
-                compiled(&read(path)?)
-            }
+            Code::File(path) if source.is_compiled() => compiled(&read(path)?),
             Code::File(path) => {
                 let file = path.to_string_lossy();
                 Self::compile(kernel, &file, &read(path)?, source, capability)
@@ -60,8 +58,15 @@ impl Image {
             .iter()
             .map(|(name, code)| (&**name, code.trim_start_matches('\u{feff}')));
         let mut headers: Vec<_> = headers.collect();
+        let folders =
+            source.options.iter().filter_map(|option| option.strip_prefix("--include-path="));
+        let beside =
+            matches!(source.code, Code::File(_)).then(|| Path::new(file).parent()).flatten();
+        let folders: Vec<_> = folders.map(Path::new).chain(beside).collect();
         for name in STANDARD_HEADERS.split_whitespace() {
-            if headers.iter().all(|&(own, _)| own != name) {
+            if headers.iter().all(|&(own, _)| own != name)
+                && folders.iter().all(|folder| !folder.join(name).exists())
+            {
                 headers.push((name, include_str!("standard.h")));
             }
         }

@@ -90,7 +90,7 @@ impl Driver for Host {
 
     fn allocate(&self, space: Space, bytes: usize) -> Result<usize> {
         let (requested, available) = (space.on_device(bytes), self.room());
-        if requested > available {
+        if requested > available && self.capacity.load(Relaxed) < u64::MAX {
             return Err(Error::OutOfMemory { memory: "GPU", requested, available });
         }
         let address = memory::allocate(bytes, &self.workers)?;
