@@ -245,6 +245,25 @@ impl Device {
         Ok(Buffer::new(Region::pooled(self, block, bytes)))
     }
 
+    /// Allocates `count` staging areas of `bytes` each ahead of need, or as many as the budget holds.
+    /// Otherwise a program allocates whenever it has more in use at once than ever before.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
+    ///
+    /// # Cancel safety
+    ///
+    /// What it has allocated stays in the pool.
+    pub async fn prepare_staging(&self, count: usize, bytes: usize) -> Result<()> {
+        let Inner { staging, timeline, .. } = &*self.inner;
+        let mut blocks = Vec::new();
+        for _ in 0..count.min(staging.budget / bytes.max(1)) {
+            blocks.push(staging.pool.take(bytes, timeline).await?);
+        }
+        Ok(())
+    }
+
     /// Makes a kernel ready to launch on this device. Compiling happens on background threads, so
     /// several loads that are awaited together run at once.
     ///

@@ -71,11 +71,11 @@ impl<E> Lane<E> {
     }
 
     /// Removes the entries that have finished, unless another thread is doing so. `settle` sees
-    /// each before anyone can find it gone.
+    /// them before anyone can find them gone.
     pub fn reap<X>(
         &self,
         mut has_fired: impl FnMut(u64) -> Result<bool, X>,
-        settle: impl FnMut(&mut E),
+        settle: impl FnOnce(&mut [E]),
     ) -> Result<Vec<E>, X> {
         if !self.has_marks() {
             return Ok(Vec::new());
@@ -100,11 +100,11 @@ impl<E> Lane<E> {
     }
 
     /// Removes the entries up to and including `through`.
-    pub fn retire(&self, through: u64, settle: impl FnMut(&mut E)) -> Vec<E> {
+    pub fn retire(&self, through: u64, settle: impl FnOnce(&mut [E])) -> Vec<E> {
         let mut locked = self.lock();
         let count = through.min(locked.tail()).saturating_sub(locked.retired()) as usize;
         let mut entries: Vec<E> = locked.queue.entries.drain(..count).collect();
-        entries.iter_mut().for_each(settle);
+        settle(&mut entries);
         let passed = locked.queue.marks.partition_point(|&seq| seq <= through);
         locked.queue.marks.drain(..passed);
         self.marks.store(locked.queue.marks.len(), Release);

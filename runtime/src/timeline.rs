@@ -24,6 +24,8 @@
 //! while any is left.
 
 use std::cmp::Reverse;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
@@ -34,6 +36,7 @@ use crate::bell::{Bell, Sleep};
 use crate::fault::{Fate, InFlight};
 use crate::lane::{Lane, Locked};
 use crate::slots::Slots;
+use crate::transfer::yield_now;
 use crate::{Error, Result, Ticket};
 
 /// Called once, when an operation retires. It owns the operation's staging, if any.
@@ -66,6 +69,8 @@ impl Entry {
 struct Track {
     slots: Slots,
     lane: Lane<Entry>,
+    /// Entries that have left the lane, but may still hold their resources.
+    leaving: AtomicUsize,
 }
 
 /// An operation on its way to a stream.
@@ -96,7 +101,7 @@ impl Timeline {
         depth: usize,
         staging_credit: Arc<Semaphore>,
     ) -> Arc<Self> {
-        let track = |_| Track { slots: Slots::new(depth), lane: Lane::new() };
+        let track = |_| Track { slots: Slots::new(depth), lane: Lane::new(), leaving: 0.into() };
         let (fate, bell) = (driver.fate(), driver.is_polled().then(Bell::new));
         let tracks = (0..streams).map(track).collect();
         let timeline = Arc::new(Self {
@@ -242,7 +247,7 @@ impl Timeline {
         }
     }
 
-    /// Waits until all that is in flight now has ended, however it ends.
+    /// Waits until all that is in flight now has ended, however it ends, and has let go of its memory.
     pub async fn drain(self: &Arc<Self>) {
         let close = |(stream, track): (usize, &Track)| {
             let (ticket, waiter) = Ticket::new(self, ());
@@ -254,6 +259,11 @@ impl Timeline {
         for ticket in tickets {
             let _ = ticket.await;
         }
+        for track in &self.tracks {
+            while track.leaving.load(Acquire) > 0 {
+                yield_now().await;
+            }
+        }
     }
 
     pub fn reap_all(&self) {
@@ -264,7 +274,7 @@ impl Timeline {
     pub fn reap(&self, stream: usize) {
         let track = &self.tracks[stream];
         let has_fired = |seq| self.driver.query(Point { stream, seq });
-        match track.lane.reap(has_fired, |entry| entry.settle(None)) {
+        match track.lane.reap(has_fired, |entries| track.settle(entries, None)) {
             Ok(entries) => track.finish(entries),
             Err(error) => drop(self.fate.seal(&error)),
         }
@@ -286,18 +296,24 @@ impl Timeline {
         self.memory_returned.notify_waiters();
         for track in &self.tracks {
             track.slots.close();
-            track.finish(track.lane.retire(u64::MAX, |entry| entry.settle(Some(fault))));
+            track.finish(track.lane.retire(u64::MAX, |entries| track.settle(entries, Some(fault))));
         }
     }
 }
 
 impl Track {
+    fn settle(&self, entries: &mut [Entry], fault: Option<&Error>) {
+        self.leaving.fetch_add(entries.len(), Relaxed);
+        entries.iter_mut().for_each(|entry| entry.settle(fault));
+    }
+
     fn finish(&self, entries: Vec<Entry>) {
         if entries.is_empty() {
             return;
         }
         // Resources first, so that a woken task finds its buffers and slots free.
         let ended: Vec<_> = entries.into_iter().map(|e| (e.waiters, e.failure)).collect();
+        self.leaving.fetch_sub(ended.len(), Release);
         self.slots.release(ended.len());
         for (waiters, failure) in ended {
             for waiter in waiters {

@@ -125,7 +125,7 @@ impl Stream {
 
 /// Lets the executor's other tasks run, even if the device keeps up with the host. Unlike tokio's,
 /// it also works for another executor that runs on one of tokio's threads.
-async fn yield_now() {
+pub(crate) async fn yield_now() {
     let mut yielded = false;
     poll_fn(|cx| {
         if std::mem::replace(&mut yielded, true) {

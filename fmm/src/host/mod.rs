@@ -74,9 +74,18 @@ impl Plan {
         Setup { device, order, .. }: &Setup,
         outputs: usize,
     ) -> Result<Fields> {
+        let pieces = self.chunks.iter().map(|(_, pieces)| pieces.len());
+        let at_once = pieces.clone().sum::<usize>().min(IN_FLIGHT * pieces.max().unwrap_or(0));
         let result = match &mut self.results[usize::from(outputs == RATE)] {
             Some(result) => result,
-            none => none.insert(Field::zeroed(device, order.leaves.len(), outputs).await?),
+            none => {
+                for variables in [1, outputs] {
+                    device
+                        .prepare_staging(at_once, self.piece_leaves * variables * Field::ROW_BYTES)
+                        .await?;
+                }
+                none.insert(Field::zeroed(device, order.leaves.len(), outputs).await?)
+            }
         };
         Ok(Fields { source: self.source.clone(), result: result.clone() })
     }
