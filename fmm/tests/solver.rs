@@ -8,7 +8,7 @@ use common::{Mesh, at_theta, bits, open, random, scatter};
 use futures::FutureExt;
 use tigerlily_fmm::{ArraySolver, Error, Gravity, Settings, Solver};
 use tigerlily_kernels::Field;
-use tigerlily_runtime::{Backend, Pool};
+use tigerlily_runtime::{Backend, Pool, Spill};
 
 #[tokio::test]
 async fn bad_sources_are_named_and_leave_the_solver_usable() {
@@ -130,5 +130,7 @@ async fn warm_solves_on_the_cpu() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a GPU"]
 async fn gpu_warm_solves() {
-    warm_solves_allocate_nothing(open(Backend::Cuda).await, Mesh::uniform(4)).await;
+    // A move to another site would allocate.
+    let pool = Pool::builder().backend(Backend::Cuda).gpus([0]).spill(Spill::Never).open().await;
+    warm_solves_allocate_nothing(pool.unwrap(), Mesh::uniform(4)).await;
 }
