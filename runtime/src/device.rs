@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Pod;
+use crossbeam_utils::CachePadded;
 use rayon::ThreadPool;
 use tokio::sync::oneshot;
 
@@ -51,9 +52,10 @@ pub(crate) struct Inner {
     pub streams: Streams,
     pub memory: Arc<Allocator>,
     pub staging: Staging,
-    pub rotation: AtomicUsize,
-    pub launches: AtomicU64,
-    pub copies: AtomicU64,
+    // Every worker writes these, so they keep clear of the fields that every worker reads.
+    pub rotation: CachePadded<AtomicUsize>,
+    pub launches: CachePadded<AtomicU64>,
+    pub copies: CachePadded<AtomicU64>,
 }
 
 impl Drop for Inner {
@@ -168,8 +170,7 @@ impl Device {
         let timeline = &self.inner.timeline;
         let first = streams.start + self.inner.rotation.fetch_add(1, Relaxed) % streams.len();
         // Workers that crowd onto one stream would wait for each other inside the driver.
-        let crowding =
-            |index| if timeline.is_submitting(index) { self.queue_depth() / 4 } else { 0 };
+        let crowding = |index| if timeline.is_submitting(index) { self.queue_depth() } else { 0 };
         let index = (first..streams.end)
             .chain(streams.start..first)
             .min_by_key(|&index| timeline.slots(index).load() + crowding(index))

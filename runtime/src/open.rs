@@ -139,9 +139,9 @@ impl Config {
             timeline,
             streams,
             staging,
-            rotation: 0.into(),
-            launches: 0.into(),
-            copies: 0.into(),
+            rotation: Default::default(),
+            launches: Default::default(),
+            copies: Default::default(),
         };
         Ok(Device { inner: Arc::new(inner) })
     }

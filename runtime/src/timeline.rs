@@ -82,6 +82,8 @@ pub(crate) struct Submission {
     pub waiter: Option<Waiter>,
 }
 
+/// Aligned away from its reference count, which every ticket changes.
+#[repr(align(128))]
 pub(crate) struct Timeline {
     driver: Arc<dyn Driver>,
     tracks: Box<[Track]>,

@@ -63,6 +63,8 @@ impl Drop for Module {
     }
 }
 
+/// Aligned away from its reference count, which every launch changes.
+#[repr(align(128))]
 pub(crate) struct Function {
     pub name: Arc<str>,
     handle: Handle<sys::CUfunc_st>,
