@@ -78,6 +78,7 @@ impl Region {
         Self::new(device, block.address(), bytes, Memory::Pooled { _block: block })
     }
 
+    #[inline]
     pub fn is_on(&self, device: &Device) -> bool {
         self.allocation.device.as_ptr() == Arc::as_ptr(&device.inner)
     }
@@ -87,10 +88,12 @@ impl Region {
         Ok(Device { inner: self.allocation.device.upgrade().ok_or_else(closed)? })
     }
 
+    #[inline]
     pub fn overlaps(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.allocation, &other.allocation) && overlap(&self.bytes, &other.bytes)
     }
 
+    #[inline]
     pub fn address(&self) -> usize {
         self.allocation.address + self.bytes.start
     }

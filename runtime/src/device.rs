@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Pod;
 use crossbeam_utils::CachePadded;
@@ -13,9 +13,10 @@ use tokio::sync::oneshot;
 use crate::allocator::Allocator;
 use crate::backend::cuda::Cuda;
 use crate::backend::host::Host;
-use crate::backend::{Driver, Job, Op, Streams};
+use crate::backend::{Driver, Streams};
 use crate::buffer::{Region, element_size};
 use crate::error::catch_panic;
+use crate::job::Job;
 use crate::staging::Staging;
 use crate::timeline::Timeline;
 use crate::{Buffer, Kernel, KernelDef, Param, Result, Stream, background};
@@ -52,10 +53,8 @@ pub(crate) struct Inner {
     pub streams: Streams,
     pub memory: Arc<Allocator>,
     pub staging: Staging,
-    // Every worker writes these, so they keep clear of the fields that every worker reads.
+    // Every worker writes this, so it keeps clear of the fields that every worker reads.
     pub rotation: CachePadded<AtomicUsize>,
-    pub launches: CachePadded<AtomicU64>,
-    pub copies: CachePadded<AtomicU64>,
 }
 
 impl Drop for Inner {
@@ -139,10 +138,11 @@ impl Device {
     pub fn stats(&self) -> Stats {
         let (memory, staging) = (self.inner.memory.usage(), self.inner.staging.pool.usage());
         let streams_and_events = (self.inner.streams.all() * (1 + self.queue_depth())) as u64;
+        let (launches, copies) = self.inner.timeline.counts();
         Stats {
             driver_allocations: streams_and_events + memory.allocations + staging.allocations,
-            launches: self.inner.launches.load(Relaxed),
-            copies: self.inner.copies.load(Relaxed),
+            launches,
+            copies,
             device_bytes_in_use: memory.in_use,
             peak_device_bytes: memory.peak,
             device_bytes_idle: memory.idle,
@@ -154,7 +154,7 @@ impl Device {
 
     /// The ordinary stream with the least [load](Stream::load). Ties take turns.
     pub fn stream(&self) -> Stream {
-        self.least_loaded(0..self.streams())
+        self.next_in_turn(0..self.streams())
     }
 
     /// The least loaded stream of high priority, or an ordinary one if there is none. A GPU starts
@@ -162,20 +162,22 @@ impl Device {
     pub fn urgent_stream(&self) -> Stream {
         match self.inner.streams.urgent {
             0 => self.stream(),
-            urgent => self.least_loaded(self.streams()..self.streams() + urgent),
+            urgent => self.next_in_turn(self.streams()..self.streams() + urgent),
         }
     }
 
-    fn least_loaded(&self, streams: Range<usize>) -> Stream {
-        let timeline = &self.inner.timeline;
+    fn next_in_turn(&self, streams: Range<usize>) -> Stream {
         let first = streams.start + self.inner.rotation.fetch_add(1, Relaxed) % streams.len();
-        // Workers that crowd onto one stream would wait for each other inside the driver.
-        let crowding = |index| if timeline.is_submitting(index) { self.queue_depth() } else { 0 };
-        let index = (first..streams.end)
-            .chain(streams.start..first)
-            .min_by_key(|&index| timeline.slots(index).load() + crowding(index))
-            .unwrap_or(first);
+        let [later, earlier] = [first..streams.end, streams.start..first]
+            .map(|part| self.inner.timeline.least_loaded(part));
+        let (_, index) = if earlier.0 < later.0 { earlier } else { later };
         Stream { device: self.clone(), index }
+    }
+
+    /// For work that is submitted at once, so that ties need not take turns. A lone task then
+    /// keeps to one stream, which the driver serves a little faster.
+    pub(crate) fn into_stream(self) -> Stream {
+        Stream { index: self.inner.timeline.least_loaded(0..self.streams()).1, device: self }
     }
 
     /// The load of its least loaded ordinary stream, and of all of them.
@@ -229,7 +231,7 @@ impl Device {
     }
 
     async fn clear<T>(&self, buffer: Buffer<T>) -> Result<Buffer<T>> {
-        self.stream().run(Job::new(Op::Zero(buffer.region.clone()))).await?;
+        self.stream().run(Job::zero(&buffer.region)).await?;
         Ok(buffer)
     }
 

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::backend::Point;
 use crate::{Error, Result};
 
@@ -36,7 +38,7 @@ struct Record {
 
 #[derive(Default)]
 pub(crate) struct Hazards {
-    records: Vec<Record>,
+    records: SmallVec<[Record; 1]>,
     /// The memory is no longer ours.
     revoked: bool,
 }
@@ -46,6 +48,7 @@ impl Hazards {
         self.revoked = true;
     }
 
+    #[inline]
     pub fn check_not_revoked(&self) -> Result<()> {
         match self.revoked {
             true => Err(Error::invalid_argument("a buffer has been handed back as a slice")),
@@ -53,8 +56,18 @@ impl Hazards {
         }
     }
 
+    #[inline]
     pub fn forget(&mut self, retired: impl Fn(Point) -> bool) {
-        self.records.retain(|record| !retired(record.done));
+        self.remove(|record| retired(record.done));
+    }
+
+    #[inline]
+    fn remove(&mut self, is_stale: impl Fn(&Record) -> bool) {
+        for index in (0..self.records.len()).rev() {
+            if is_stale(&self.records[index]) {
+                self.records.swap_remove(index);
+            }
+        }
     }
 
     /// The points that must pass before this access starts.
@@ -65,12 +78,13 @@ impl Hazards {
     }
 
     /// Notes an access that has been ordered after all its conflicts, and ends at `done`.
+    #[inline]
     pub fn record(&mut self, bytes: &Range<usize>, access: Access, done: Point) {
         let writes = access.writes();
-        self.records.retain(|old| {
+        self.remove(|old| {
             let covered = bytes.start <= old.bytes.start && old.bytes.end <= bytes.end;
             let implied = writes || (!old.writes && old.done.stream == done.stream);
-            !(covered && implied)
+            covered && implied
         });
         if !bytes.is_empty() {
             self.records.push(Record { bytes: bytes.clone(), writes, done });

@@ -11,11 +11,11 @@ use cudarc::driver::{
 };
 
 use crate::backend::cuda::Cuda;
-use crate::backend::{Job, Op};
 use crate::buffer::{Memory, Region, element_size};
 use crate::device::Engine;
 use crate::error::catch_panic;
 use crate::hazards::Access;
+use crate::job::{Job, Op};
 use crate::param::Args;
 use crate::{Buffer, Device, Error, Param, Result, Stream, Ticket};
 
@@ -89,10 +89,12 @@ impl Stream {
         let address = slice.device_ptr_mut(&theirs).0;
         cuda.wait_for_foreign(self.index, &theirs)?;
         let region = Region::new(&self.device, address as usize, bytes, Memory::Gone);
-        let args = Args::of_region(&region, Access::Update);
-        let op = Op::Foreign { args, location: Location::caller() };
+        let args = Args::of([(&region, Access::Update)]);
+        let op = Op::Foreign { location: Location::caller() };
         // SAFETY: the slot is given up below, and the operation does nothing.
-        unsafe { self.submit(Job::new(op), None, Some(Box::new(drop)), |_| {}) }?;
+        unsafe {
+            self.submit(Job::new(op, args), None, Some(Ticket::bare(self.timeline()).1), |_| {})
+        }?;
         slot.forget();
         Ok(region)
     }
@@ -143,19 +145,18 @@ impl Stream {
         async move {
             args.check_aliasing("lend")?;
             let (cuda, slot) = (self.device.cuda()?, self.slots(1).await?);
-            let (ticket, waiter) = Ticket::new(self.timeline(), ());
+            let (ticket, waiter) = Ticket::bare(self.timeline());
             let mut output = None;
             let foreign = |job: &Job| {
-                let (stream, Op::Foreign { args, .. }) = (cuda.wrapped(self.index), &job.op) else {
-                    return;
+                let stream = cuda.wrapped(self.index);
+                let work = || {
+                    catch_panic("lend", || work(&stream, P::lend(&mut job.args.cursor(), &stream)))
                 };
-                let work =
-                    || catch_panic("lend", || work(&stream, P::lend(&mut args.cursor(), &stream)));
                 output = Some(cuda.gpu.bind().and_then(|_bound| work()));
             };
             // SAFETY: the slot is given up below, nothing overlaps, and the caller vouches for `work`.
             unsafe {
-                self.submit(Job::new(Op::Foreign { args, location }), None, Some(waiter), foreign)
+                self.submit(Job::new(Op::Foreign { location }, args), None, Some(waiter), foreign)
             }?;
             slot.forget();
             ticket.await?;

@@ -4,9 +4,10 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::{Arc, Weak};
 
-use crate::backend::{Job, Op, cuda, host};
+use crate::backend::{cuda, host};
 use crate::device::{Engine, Inner};
-use crate::param::Args;
+use crate::job::{Job, Op};
+use crate::param::{Args, parameter_sizes};
 use crate::{Device, Error, Param, Result, Source, background};
 
 /// The threads of one CUDA launch. An empty grid launches nothing.
@@ -26,6 +27,7 @@ impl Shape {
     /// # Errors
     ///
     /// [`Error::InvalidArgument`] if no grid can.
+    #[inline]
     pub fn linear(threads: usize, block: u32) -> Result<Self> {
         let blocks = (block > 0).then(|| threads.div_ceil(block as usize));
         match blocks.and_then(|blocks| i32::try_from(blocks).ok()) {
@@ -110,9 +112,8 @@ impl<P: Param> KernelDef<P> {
         let (source, shape) = self.cuda.clone().ok_or_else(|| missing("CUDA"))?;
         let (gpu, name) = (cuda.gpu.clone(), self.name.clone());
         let function = background::run(move || cuda::Function::load(gpu, name, &source)).await?;
-        let mut sizes = Vec::new();
-        if P::sizes(&mut sizes).is_some() {
-            function.check(|| sizes.iter().copied())?;
+        if let Some(sizes) = parameter_sizes::<P>(&[]) {
+            function.check(&sizes)?;
         }
         Ok(Form::Cuda(Arc::new(function), shape))
     }
@@ -179,6 +180,7 @@ impl<P: Param> Kernel<P> {
     }
 
     /// Checks a launch on `device`, all but where its buffers live. `args` is `arg`, flattened.
+    #[inline]
     #[track_caller]
     pub(crate) fn bind(&self, device: &Device, arg: &P::Arg<'_>, args: Args) -> Result<Arc<Job>> {
         let name = &self.name;
@@ -190,13 +192,16 @@ impl<P: Param> Kernel<P> {
         };
         args.check_aliasing(name)?;
         let location = Location::caller();
-        Ok(Job::new(match form.as_ref().map_err(Error::clone)? {
-            Form::Host(function) => Op::Call { function: function.clone(), args, location },
+        let op = match form.as_ref().map_err(Error::clone)? {
+            Form::Host(function) => Op::Call { function: function.clone(), location },
             Form::Cuda(function, shape) => {
-                function.check(|| args.parameters().map(<[u8]>::len))?;
-                Op::Launch { function: function.clone(), shape: shape(arg)?, args, location }
+                if let Some(sizes) = args.varying_sizes::<P>() {
+                    function.check(&sizes)?;
+                }
+                Op::Launch { function: function.clone(), shape: shape(arg)?, location }
             }
-        }))
+        };
+        Ok(Job::new(op, args))
     }
 }
 

@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::{Mutex, MutexGuard, lock_soon};
 
 struct Queue<E> {
     /// The number of the last entry pushed.
@@ -51,7 +51,7 @@ impl<E> Lane<E> {
     }
 
     pub fn lock(&self) -> Locked<'_, E> {
-        Locked { lane: self, queue: self.queue.lock() }
+        Locked { lane: self, queue: lock_soon(&self.queue) }
     }
 
     pub fn is_locked(&self) -> bool {
@@ -89,7 +89,7 @@ impl<E> Lane<E> {
                 None => unknown.end.saturating_sub(stride),
                 Some(_) => unknown.start.midpoint(unknown.end),
             };
-            let Some(seq) = self.queue.lock().marks.get(index).copied() else { break };
+            let Some(seq) = self.lock().queue.marks.get(index).copied() else { break };
             if has_fired(seq)? {
                 (fired, unknown.start) = (Some(seq), index + 1);
             } else {

@@ -48,6 +48,7 @@ mod fault;
 mod gauge;
 mod hazards;
 mod interop;
+mod job;
 mod kernel;
 mod lane;
 mod open;

@@ -140,8 +140,6 @@ impl Config {
             streams,
             staging,
             rotation: Default::default(),
-            launches: Default::default(),
-            copies: Default::default(),
         };
         Ok(Device { inner: Arc::new(inner) })
     }

@@ -1,7 +1,6 @@
 //! Kernel signatures as types, and their flat, untyped form.
 
 use std::marker::PhantomData;
-use std::ops::Range;
 use std::sync::Arc;
 use std::{ptr, slice};
 
@@ -38,9 +37,10 @@ pub trait Param: 'static {
     #[doc(hidden)]
     fn flatten(arg: &Self::Arg<'_>, args: &mut Args);
 
-    /// Appends the sizes of the CUDA parameters, or returns `None` if they depend on the launch.
+    /// Appends the sizes of the CUDA parameters, or returns `None` if `counts` lacks the length of
+    /// some `Vec<P>`.
     #[doc(hidden)]
-    fn sizes(sizes: &mut Vec<usize>) -> Option<()>;
+    fn sizes(counts: &mut slice::Iter<usize>, sizes: &mut Vec<usize>) -> Option<()>;
 
     /// # Safety
     ///
@@ -62,36 +62,42 @@ pub struct Value<T>(PhantomData<fn() -> T>);
 /// The arguments of one launch. Other crates cannot name it, which seals [`Param`].
 #[derive(Default)]
 pub struct Args {
-    /// The CUDA parameters, end to end.
-    bytes: SmallVec<[u8; 64]>,
-    parameters: SmallVec<[Range<usize>; 4]>,
+    /// The CUDA parameters, each padded to whole words.
+    words: SmallVec<[u64; 6]>,
     buffers: SmallVec<[(Region, Access); 2]>,
     /// The length of each `Vec<P>`.
     counts: Vec<usize>,
 }
 
 impl Args {
+    #[inline]
     pub(crate) fn new<P: Param>(arg: &P::Arg<'_>) -> Self {
         let mut args = Self::default();
         P::flatten(arg, &mut args);
         args
     }
 
-    pub(crate) fn of_region(region: &Region, access: Access) -> Self {
-        let mut args = Self::default();
-        args.push_buffer(region, access);
-        args
+    pub(crate) fn of<const N: usize>(buffers: [(&Region, Access); N]) -> Self {
+        let buffers = buffers.into_iter().map(|(region, access)| (region.clone(), access));
+        Self { buffers: buffers.collect(), ..Self::default() }
     }
 
-    pub(crate) fn buffers(&self) -> impl Iterator<Item = (&Region, Access)> {
-        self.buffers.iter().map(|(region, access)| (region, *access))
+    #[inline]
+    pub(crate) fn buffers(&self) -> &[(Region, Access)] {
+        &self.buffers
     }
 
-    pub(crate) fn parameters(&self) -> impl Iterator<Item = &[u8]> {
-        self.parameters.iter().map(|range| &self.bytes[range.clone()])
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.words
+    }
+
+    /// The sizes of the CUDA parameters, if `P` alone does not tell them.
+    pub(crate) fn varying_sizes<P: Param>(&self) -> Option<Vec<usize>> {
+        if self.counts.is_empty() { None } else { parameter_sizes::<P>(&self.counts) }
     }
 
     /// Refuses buffers that overlap although one is written.
+    #[inline]
     pub(crate) fn check_aliasing(&self, kernel: &str) -> Result<()> {
         for (second, (b, b_access)) in self.buffers.iter().enumerate() {
             let clashes = |(a, a_access): &(Region, Access)| {
@@ -107,39 +113,54 @@ impl Args {
     }
 
     pub(crate) fn cursor(&self) -> Cursor<'_> {
-        Cursor { args: self, parameter: 0, buffer: 0, count: 0 }
+        Cursor { args: self, word: 0, buffer: 0, count: 0 }
     }
 
     #[inline]
-    fn push_value(&mut self, bytes: &[u8]) {
-        self.parameters.push(self.bytes.len()..self.bytes.len() + bytes.len());
-        self.bytes.extend_from_slice(bytes);
+    fn push_value<T: Pod>(&mut self, value: &T) {
+        for bytes in bytemuck::bytes_of(value).chunks(size_of::<u64>()) {
+            let mut word = [0; size_of::<u64>()];
+            word[..bytes.len()].copy_from_slice(bytes);
+            self.words.push(u64::from_ne_bytes(word));
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_buffer(&mut self, region: &Region, access: Access) {
-        self.push_value(&region.address().to_ne_bytes());
+        self.push_value(&region.address());
         self.buffers.push((region.clone(), access));
     }
+}
+
+/// The words that a parameter of so many bytes takes in [`Args`].
+pub(crate) fn words_for(bytes: usize) -> usize {
+    bytes.div_ceil(size_of::<u64>())
+}
+
+/// The sizes of the CUDA parameters, unless `counts` lacks the length of some `Vec<P>`.
+pub(crate) fn parameter_sizes<P: Param>(counts: &[usize]) -> Option<Vec<usize>> {
+    let mut sizes = Vec::new();
+    P::sizes(&mut counts.iter(), &mut sizes).map(|()| sizes)
 }
 
 /// Reads [`Args`] back in the order they were written.
 pub struct Cursor<'a> {
     args: &'a Args,
-    parameter: usize,
+    word: usize,
     buffer: usize,
     count: usize,
 }
 
-impl<'a> Cursor<'a> {
-    fn value(&mut self) -> &'a [u8] {
-        self.parameter += 1;
-        &self.args.bytes[self.args.parameters[self.parameter - 1].clone()]
+impl Cursor<'_> {
+    fn value<T: Pod>(&mut self) -> T {
+        let bytes: &[u8] = bytemuck::cast_slice(&self.args.words[self.word..]);
+        self.word += words_for(size_of::<T>());
+        bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()])
     }
 
     fn buffer<T>(&mut self) -> (*mut T, usize) {
         let (region, _) = &self.args.buffers[self.buffer];
-        self.parameter += 1;
+        self.word += 1;
         self.buffer += 1;
         (ptr::with_exposed_provenance_mut(region.address()), region.len() / size_of::<T>())
     }
@@ -159,12 +180,13 @@ impl<T: Pod> Param for In<T> {
         Lent::new(cursor.buffer(), stream)
     }
 
+    #[inline]
     fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
         args.push_buffer(&arg.region, Access::Read);
     }
 
-    fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
-        Value::<usize>::sizes(sizes)
+    fn sizes(counts: &mut slice::Iter<usize>, sizes: &mut Vec<usize>) -> Option<()> {
+        Value::<usize>::sizes(counts, sizes)
     }
 
     unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> &'a [T] {
@@ -183,12 +205,13 @@ impl<T: Pod> Param for Out<T> {
         LentMut(Lent::new(cursor.buffer(), stream))
     }
 
+    #[inline]
     fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
         args.push_buffer(&arg.region, Access::Update);
     }
 
-    fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
-        Value::<usize>::sizes(sizes)
+    fn sizes(counts: &mut slice::Iter<usize>, sizes: &mut Vec<usize>) -> Option<()> {
+        Value::<usize>::sizes(counts, sizes)
     }
 
     unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> &'a mut [T] {
@@ -204,20 +227,20 @@ impl<T: Pod> Param for Value<T> {
     type Lent<'a> = T;
 
     fn lend<'a>(cursor: &mut Cursor<'a>, _: &'a Arc<CudaStream>) -> Self::Lent<'a> {
-        bytemuck::pod_read_unaligned(cursor.value())
+        cursor.value()
     }
 
     fn flatten(arg: &T, args: &mut Args) {
-        args.push_value(bytemuck::bytes_of(arg));
+        args.push_value(arg);
     }
 
-    fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
+    fn sizes(_: &mut slice::Iter<usize>, sizes: &mut Vec<usize>) -> Option<()> {
         sizes.push(size_of::<T>());
         Some(())
     }
 
     unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a> {
-        bytemuck::pod_read_unaligned(cursor.value())
+        cursor.value()
     }
 }
 
@@ -235,8 +258,8 @@ impl<P: Param> Param for Vec<P> {
         arg.iter().for_each(|element| P::flatten(element, args));
     }
 
-    fn sizes(_: &mut Vec<usize>) -> Option<()> {
-        None
+    fn sizes(counts: &mut slice::Iter<usize>, sizes: &mut Vec<usize>) -> Option<()> {
+        (0..*counts.next()?).try_for_each(|_| P::sizes(counts, sizes))
     }
 
     unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a> {
@@ -261,8 +284,8 @@ macro_rules! tuple {
                 $($P::flatten(&arg.$index, args);)*
             }
 
-            fn sizes(sizes: &mut Vec<usize>) -> Option<()> {
-                $($P::sizes(sizes)?;)*
+            fn sizes(counts: &mut slice::Iter<usize>, sizes: &mut Vec<usize>) -> Option<()> {
+                $($P::sizes(counts, sizes)?;)*
                 Some(())
             }
 

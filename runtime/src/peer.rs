@@ -5,7 +5,7 @@
 
 use bytemuck::Pod;
 
-use crate::backend::{Job, Op};
+use crate::job::Job;
 use crate::{Buffer, Error, Result, Stream};
 
 impl Stream {
@@ -29,9 +29,7 @@ impl Stream {
             return self.upload(&sender.download(from).await?).await;
         }
         let to = self.device.unwritten(from.len()).await?;
-        sender
-            .run(Job::new(Op::Export { from: from.region.clone(), to: to.region.clone() }))
-            .await?;
+        sender.run(Job::export(&from.region, &to.region)).await?;
         Ok(to)
     }
 
@@ -57,6 +55,6 @@ impl Stream {
             true => from.region.clone(),
             false => self.import(from).await?.region,
         };
-        self.run(Job::new(Op::Copy { from, to: to.region.clone() })).await
+        self.run(Job::copy(&from, &to.region)).await
     }
 }

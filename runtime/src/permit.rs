@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::backend::{Job, Op, Point};
+use crate::backend::Point;
 use crate::buffer::{Region, element_size};
+use crate::job::Job;
 use crate::param::Args;
 use crate::staging::Lease;
-use crate::timeline::{Chain, Waiter};
+use crate::ticket::Waiter;
+use crate::timeline::Chain;
 use crate::{Buffer, Error, Kernel, Param, Pinned, Result, Stream, Ticket};
 
 /// What to [reserve](Stream::reserve).
@@ -85,7 +87,7 @@ impl Permit {
         from: Pinned<T>,
         to: &mut Buffer<T>,
     ) -> Result<Ticket<Pinned<T>>> {
-        self.copy(from, &to.region, |from, to| Op::CopyIn { from, to })
+        self.copy(from, &to.region, Job::copy_in)
     }
 
     /// Enqueues a copy of all of `from` to the start of `to`. The ticket gives `to` back.
@@ -99,7 +101,7 @@ impl Permit {
         from: &Buffer<T>,
         to: Pinned<T>,
     ) -> Result<Ticket<Pinned<T>>> {
-        self.copy(to, &from.region, |to, from| Op::CopyOut { from, to })
+        self.copy(to, &from.region, |to, from| Job::copy_out(from, to))
     }
 
     /// Ends the chain. The ticket resolves when all of it has run, with its first failure if any.
@@ -110,10 +112,10 @@ impl Permit {
     pub fn finish(mut self) -> Result<Ticket<()>> {
         let timeline = self.stream.timeline();
         timeline.health()?;
-        let (ticket, waiter) = Ticket::new(timeline, ());
+        let (ticket, waiter) = Ticket::bare(timeline);
         match self.last.take() {
             Some(last) => timeline.close(last, &self.chain, Some(waiter)),
-            None => waiter(Ok(())),
+            None => waiter.call(None),
         }
         Ok(ticket)
     }
@@ -127,7 +129,7 @@ impl Permit {
         &mut self,
         pinned: Pinned<T>,
         region: &Region,
-        op: fn(usize, Region) -> Op,
+        job: fn(usize, &Region) -> Arc<Job>,
     ) -> Result<Ticket<Pinned<T>>> {
         if !pinned.is_from(&self.stream.device.inner.staging) {
             return Err(Error::invalid_argument("the staging belongs to another device"));
@@ -139,9 +141,9 @@ impl Permit {
                 region.len() / size_of::<T>()
             )));
         }
-        let op = op(pinned.address(), region.clone());
+        let job = job(pinned.address(), region);
         let (ticket, waiter) = Ticket::new(self.stream.timeline(), pinned);
-        self.submit(Job::new(op), Some(waiter))?;
+        self.submit(job, Some(waiter))?;
         Ok(ticket)
     }
 

@@ -81,14 +81,18 @@ impl Pool {
     /// The least loaded stream of any healthy device. Ties take turns. If none is healthy, work on
     /// this stream fails with the fault.
     pub fn stream(&self) -> Stream {
+        self.least_loaded().stream()
+    }
+
+    fn least_loaded(&self) -> &Device {
         let devices = self.devices();
         if let [only] = devices {
-            return only.stream();
+            return only;
         }
         let (before, after) =
             devices.split_at(self.0.rotation.fetch_add(1, Relaxed) % devices.len());
         let healthy = after.iter().chain(before).filter(|device| device.is_healthy());
-        healthy.min_by_key(|device| device.load_rank()).unwrap_or(&devices[0]).stream()
+        healthy.min_by_key(|device| device.load_rank()).unwrap_or(&devices[0])
     }
 
     /// The least loaded stream of the device that holds `buffer`.
@@ -97,13 +101,12 @@ impl Pool {
     ///
     /// [`Error::InvalidArgument`] if the buffer is another pool's.
     pub fn stream_for<T>(&self, buffer: &Buffer<T>) -> Result<Stream> {
-        self.stream_holding(&buffer.region)
+        self.home(&buffer.region).map(Device::stream)
     }
 
-    fn stream_holding(&self, region: &Region) -> Result<Stream> {
+    fn home(&self, region: &Region) -> Result<&Device> {
         let home = self.0.all.iter().find(|device| region.is_on(device));
-        home.map(Device::stream)
-            .ok_or_else(|| Error::invalid_argument("a buffer belongs to another pool"))
+        home.ok_or_else(|| Error::invalid_argument("a buffer belongs to another pool"))
     }
 
     /// Makes a kernel ready to launch on every healthy GPU, and on the CPU if it has a host form.
@@ -123,18 +126,19 @@ impl Pool {
         args: P::Arg<'_>,
     ) -> impl Future<Output = Result<()>> + Send + use<P> {
         let flat = Args::new::<P>(&args);
-        let stream = match flat.buffers().next() {
-            Some((region, _)) => self.stream_holding(region),
-            None => Ok(self.stream()),
+        let device = match flat.buffers().first() {
+            Some((region, _)) => self.home(region),
+            None => Ok(self.least_loaded()),
         };
         // No closure, which would hide the caller's location.
-        let bound = match stream {
-            Ok(stream) => Ok((kernel.bind(&stream.device, &args, flat), stream)),
+        let bound = match device {
+            Ok(device) => kernel.bind(device, &args, flat).map(|job| (job, device.clone())),
             Err(error) => Err(error),
         };
+        let bound = bound.map_err(Box::new);
         async move {
-            let (job, stream) = bound?;
-            stream.run(job?).await
+            let (job, device) = bound.map_err(|error| *error)?;
+            device.into_stream().run(job).await
         }
     }
 

@@ -7,7 +7,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 /// Each submission uses up one slot, and returns it on retiring.
 pub(crate) struct Slots {
     free: Semaphore,
-    depth: usize,
+    pub depth: usize,
     /// Slots that tasks are waiting for.
     wanted: AtomicUsize,
 }
@@ -34,6 +34,12 @@ impl Slots {
         self.free.acquire_many(count as u32).await.ok()
     }
 
+    /// One slot, unless none is free. That passes nobody, since waiters are served first.
+    #[inline]
+    pub fn try_acquire(&self) -> Option<SemaphorePermit<'_>> {
+        self.free.try_acquire().ok()
+    }
+
     pub fn release(&self, count: usize) {
         self.free.add_permits(count);
     }
@@ -43,6 +49,7 @@ impl Slots {
     }
 
     /// Slots that are in use, reserved or waited for.
+    #[inline]
     pub fn load(&self) -> usize {
         // After a fault, a slot may have been returned twice.
         self.depth.saturating_sub(self.free.available_permits()) + self.wanted.load(Relaxed)

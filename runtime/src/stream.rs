@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::SemaphorePermit;
 
-use crate::backend::{Job, Op, Point};
+use crate::backend::Point;
+use crate::job::Job;
 use crate::param::Args;
-use crate::timeline::{Chain, Submission, Timeline, Waiter};
-use crate::{Device, Error, Kernel, Needs, Param, Permit, Result, Ticket};
+use crate::ticket::{Pending, Waiter};
+use crate::timeline::{Chain, Submission, Timeline};
+use crate::{Device, Error, Kernel, Needs, Param, Permit, Result};
 
 /// An ordered queue of work on a device, from [`Device::stream`].
 ///
@@ -87,19 +88,28 @@ impl Stream {
         timeline.slots(self.index).acquire(count).await.ok_or_else(|| timeline.fault())
     }
 
-    pub(crate) async fn reserve_one(&self) -> Result<Permit> {
+    /// [`Stream::reserve`], for one operation and no staging.
+    ///
+    /// # Errors and cancel safety
+    ///
+    /// As for [`Stream::reserve`].
+    pub async fn reserve_one(&self) -> Result<Permit> {
         self.reserve(Needs { operations: 1, staging_bytes: 0 }).await
     }
 
     /// Runs an operation that names no host memory, whose function is this device's, and none of
     /// whose ranges overlaps another that it writes.
     pub(crate) async fn run(&self, job: Arc<Job>) -> Result<()> {
-        let slot = self.slots(1).await?;
-        let (ticket, waiter) = Ticket::new(self.timeline(), ());
+        let slot = match self.timeline().slots(self.index).try_acquire() {
+            Some(slot) => slot,
+            // Boxed to keep every launch's future small.
+            None => Box::pin(self.slots(1)).await?,
+        };
+        let (pending, waiter) = Pending::bare(&**self.timeline());
         // SAFETY: the slot is given up below, and the caller vouches for the rest.
         unsafe { self.submit(job, None, Some(waiter), |_| {}) }?;
         slot.forget();
-        ticket.await
+        pending.await
     }
 
     /// # Safety
@@ -112,21 +122,12 @@ impl Stream {
         waiter: Option<Waiter>,
         foreign: impl FnOnce(&Job),
     ) -> Result<Point> {
-        if !job.op.accesses().all(|(region, _)| region.is_on(&self.device)) {
+        if !job.accesses().iter().all(|(region, _)| region.is_on(&self.device)) {
             return Err(Error::invalid_argument("a buffer belongs to another device"));
         }
-        let counter = match job.op {
-            Op::Call { .. } | Op::Launch { .. } => Some(&self.device.inner.launches),
-            Op::Zero(_) | Op::Foreign { .. } => None,
-            _ => Some(&self.device.inner.copies),
-        };
         let submission = Submission { stream: self.index, job, chain, waiter };
         // SAFETY: the buffers are this device's, and the caller vouches for the rest.
-        let point = unsafe { self.timeline().submit(submission, foreign) }?;
-        if let Some(counter) = counter {
-            counter.fetch_add(1, Relaxed);
-        }
-        Ok(point)
+        unsafe { self.timeline().submit(submission, foreign) }
     }
 
     pub(crate) fn timeline(&self) -> &Arc<Timeline> {

@@ -24,23 +24,25 @@
 //! while any is left.
 
 use std::cmp::Reverse;
-use std::sync::atomic::AtomicUsize;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use tokio::sync::{Notify, Semaphore};
 
-use crate::backend::{Driver, Job, Point};
+use crate::backend::{Driver, Entered, Point};
 use crate::bell::{Bell, Sleep};
+use crate::buffer::Region;
 use crate::fault::{Fate, InFlight};
+use crate::hazards::Access;
+use crate::job::{Job, Op};
 use crate::lane::{Lane, Locked};
 use crate::slots::Slots;
+use crate::ticket::Waiter;
 use crate::transfer::yield_now;
 use crate::{Error, Result, Ticket};
-
-/// Called once, when an operation retires. It owns the operation's staging, if any.
-pub(crate) type Waiter = Box<dyn FnOnce(Result<()>) + Send>;
 
 /// The first failure among the retired operations of one permit.
 pub(crate) type Chain = Arc<OnceLock<Error>>;
@@ -55,7 +57,7 @@ struct Entry {
 
 impl Entry {
     fn settle(&mut self, fault: Option<&Error>) {
-        let failure = match (self.job.failure.get().or(fault), &self.chain) {
+        let failure = match (self.job.failure.get().map(Box::as_ref).or(fault), &self.chain) {
             (Some(own), Some(chain)) => Some(chain.get_or_init(|| own.clone())),
             (None, Some(chain)) => chain.get(),
             (own, None) => own,
@@ -71,6 +73,9 @@ struct Track {
     lane: Lane<Entry>,
     /// Entries that have left the lane, but may still hold their resources.
     leaving: AtomicUsize,
+    /// These two change only under the lane's lock.
+    launches: AtomicU64,
+    copies: AtomicU64,
 }
 
 /// An operation on its way to a stream.
@@ -103,7 +108,13 @@ impl Timeline {
         depth: usize,
         staging_credit: Arc<Semaphore>,
     ) -> Arc<Self> {
-        let track = |_| Track { slots: Slots::new(depth), lane: Lane::new(), leaving: 0.into() };
+        let track = |_| Track {
+            slots: Slots::new(depth),
+            lane: Lane::new(),
+            leaving: 0.into(),
+            launches: 0.into(),
+            copies: 0.into(),
+        };
         let (fate, bell) = (driver.fate(), driver.is_polled().then(Bell::new));
         let tracks = (0..streams).map(track).collect();
         let timeline = Arc::new(Self {
@@ -118,13 +129,23 @@ impl Timeline {
         timeline
     }
 
+    #[inline]
     pub fn slots(&self, stream: usize) -> &Slots {
         &self.tracks[stream].slots
     }
 
-    /// Whether some thread is inside the driver for this stream.
-    pub fn is_submitting(&self, stream: usize) -> bool {
-        self.tracks[stream].lane.is_locked()
+    /// The least load among `streams`, and the first that has it.
+    pub fn least_loaded(&self, streams: Range<usize>) -> (usize, usize) {
+        let mut best = (usize::MAX, streams.start);
+        for (index, Track { slots, lane, .. }) in streams.clone().zip(&self.tracks[streams]) {
+            // Workers that crowd onto one stream would wait for each other inside the driver.
+            match slots.load() + if lane.is_locked() { slots.depth } else { 0 } {
+                0 => return (0, index),
+                load if load < best.0 => best = (load, index),
+                _ => {}
+            }
+        }
+        best
     }
 
     pub fn has_marks(&self) -> bool {
@@ -139,6 +160,18 @@ impl Timeline {
         self.tracks.iter().map(|track| track.lane.retired()).sum()
     }
 
+    /// The kernels and the copies submitted so far.
+    pub fn counts(&self) -> (u64, u64) {
+        let counts = self.tracks.iter().map(|t| (t.launches.load(Relaxed), t.copies.load(Relaxed)));
+        counts.fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1))
+    }
+
+    /// Whether the task that awaits the next mark is likely to spin for it.
+    pub fn expects_a_spin(&self) -> bool {
+        self.bell.as_ref().is_some_and(|bell| bell.spins() > 0)
+    }
+
+    #[inline]
     pub fn health(&self) -> Result<()> {
         self.fate.fault().cloned().map_or(Ok(()), Err)
     }
@@ -161,41 +194,46 @@ impl Timeline {
         Submission { stream, job, chain, mut waiter }: Submission,
         foreign: impl FnOnce(&Job),
     ) -> Result<Point> {
-        let mut allocations: SmallVec<[_; 8]> =
-            job.op.accesses().map(|(region, _)| &region.allocation).collect();
-        allocations.sort_unstable_by_key(|allocation| Arc::as_ptr(allocation));
-        allocations.dedup_by_key(|allocation| Arc::as_ptr(allocation));
-        let index_of = |allocation| {
-            allocations.partition_point(|other| Arc::as_ptr(other) < Arc::as_ptr(allocation))
-        };
-
         let submit = || {
-            let mut hazards: SmallVec<[_; 8]> =
-                allocations.iter().map(|allocation| allocation.hazards.lock()).collect();
-            for hazards in &mut hazards {
+            let mut accesses = SmallVec::<[_; 8]>::new();
+            job.accesses().iter().for_each(|access| accesses.push(access));
+            let address = |(region, _): &&(Region, Access)| Arc::as_ptr(&region.allocation);
+            accesses.sort_unstable_by_key(address);
+
+            let mut held = SmallVec::<[_; 8]>::new();
+            let mut elsewhere = SmallVec::<[_; 8]>::new();
+            for accesses in accesses.chunk_by(|a, b| address(a) == address(b)) {
+                let mut hazards = accesses[0].0.allocation.hazards.lock();
                 hazards.check_not_revoked()?;
                 hazards.forget(|at| at.seq <= self.tracks[at.stream].lane.retired());
+                for (region, access) in accesses {
+                    let conflicts = hazards.conflicts(&region.bytes, *access);
+                    conflicts.filter(|at| at.stream != stream).for_each(|at| elsewhere.push(at));
+                }
+                held.push((hazards, accesses));
             }
-            let conflicts = job.op.accesses().flat_map(|(region, access)| {
-                hazards[index_of(&region.allocation)].conflicts(&region.bytes, access)
-            });
-            let elsewhere = conflicts.filter(|at| at.stream != stream);
-            self.wait_for(elsewhere, |mark| self.driver.wait(stream, mark))?;
+            if !elsewhere.is_empty() {
+                self.wait_for(elsewhere.into_iter(), |mark| self.driver.wait(stream, mark))?;
+            }
             foreign(&job);
 
+            let entered = self.driver.enter()?;
             let mut lane = self.tracks[stream].lane.lock();
             self.health()?;
             // SAFETY: the stream now waits for every earlier conflict, later ones will find the
             // records made below, and the entry keeps the job and the waiter until it retires.
-            unsafe { self.driver.enqueue(stream, &job) }?;
+            unsafe { self.driver.enqueue(&entered, stream, &job) }?;
+            self.tracks[stream].count(&job.op);
             let awaited = waiter.is_some();
-            let waiters = waiter.take().into_iter().collect();
+            let waiters = waiter.take().map_or_else(SmallVec::new, |waiter| [waiter].into());
             let seq = lane.push(Entry { job: job.clone(), chain, waiters, failure: None });
             let done = Point { stream, seq };
-            let marked = if awaited { self.mark(&mut lane, done) } else { Ok(done) };
+            let marked = if awaited { self.mark(&entered, &mut lane, done) } else { Ok(done) };
             drop(lane);
-            for (region, access) in job.op.accesses() {
-                hazards[index_of(&region.allocation)].record(&region.bytes, access, done);
+            for (hazards, accesses) in &mut held {
+                for (region, access) in *accesses {
+                    hazards.record(&region.bytes, *access, done);
+                }
             }
             marked
         };
@@ -219,15 +257,20 @@ impl Timeline {
         for at in latest {
             let mut lane = self.tracks[at.stream].lane.lock();
             if lane.get(at.seq).is_some() {
-                wait(self.mark(&mut lane, at)?)?;
+                wait(self.mark(&self.driver.enter()?, &mut lane, at)?)?;
             }
         }
         Ok(())
     }
 
     /// As [`Locked::mark`]. Any error is a fault, since nothing could tell when the work ends.
-    fn mark(self: &Arc<Self>, lane: &mut Locked<Entry>, at: Point) -> Result<Point> {
-        let seq = lane.mark(at.seq, |seq| self.driver.record(Point { seq, ..at }, self));
+    fn mark(
+        self: &Arc<Self>,
+        entered: &Entered,
+        lane: &mut Locked<Entry>,
+        at: Point,
+    ) -> Result<Point> {
+        let seq = lane.mark(at.seq, |seq| self.driver.record(entered, Point { seq, ..at }, self));
         if let Some(bell) = &self.bell {
             bell.ring(Sleep::Park);
         }
@@ -239,10 +282,10 @@ impl Timeline {
         let mut lane = self.tracks[last.stream].lane.lock();
         let Some(entry) = lane.get(last.seq) else {
             drop(lane);
-            return waiter.map_or((), |waiter| waiter(chain.get().cloned().map_or(Ok(()), Err)));
+            return waiter.map_or((), |waiter| waiter.call(chain.get()));
         };
         entry.waiters.extend(waiter);
-        let marked = self.mark(&mut lane, last);
+        let marked = self.driver.enter().and_then(|entered| self.mark(&entered, &mut lane, last));
         drop(lane);
         if let Err(error) = marked {
             self.fate.seal(&error);
@@ -252,7 +295,7 @@ impl Timeline {
     /// Waits until all that is in flight now has ended, however it ends, and has let go of its memory.
     pub async fn drain(self: &Arc<Self>) {
         let close = |(stream, track): (usize, &Track)| {
-            let (ticket, waiter) = Ticket::new(self, ());
+            let (ticket, waiter) = Ticket::bare(self);
             let last = Point { stream, seq: track.lane.pushed() };
             self.close(last, &Chain::default(), Some(waiter));
             ticket
@@ -304,6 +347,15 @@ impl Timeline {
 }
 
 impl Track {
+    fn count(&self, op: &Op) {
+        let counter = match op {
+            Op::Call { .. } | Op::Launch { .. } => &self.launches,
+            Op::Zero | Op::Foreign { .. } => return,
+            _ => &self.copies,
+        };
+        counter.store(counter.load(Relaxed) + 1, Relaxed);
+    }
+
     fn settle(&self, entries: &mut [Entry], fault: Option<&Error>) {
         self.leaving.fetch_add(entries.len(), Relaxed);
         entries.iter_mut().for_each(|entry| entry.settle(fault));
@@ -319,7 +371,7 @@ impl Track {
         self.slots.release(ended.len());
         for (waiters, failure) in ended {
             for waiter in waiters {
-                waiter(failure.as_deref().cloned().map_or(Ok(()), Err));
+                waiter.call(failure.as_deref());
             }
         }
     }

@@ -64,6 +64,7 @@ impl Watch {
         stays
     }
 
+    #[inline]
     pub fn end(&mut self, timeline: &Timeline) {
         if let (Self::Attending(turn), Some(bell)) = (replace(self, Self::Over), &timeline.bell) {
             bell.resign();

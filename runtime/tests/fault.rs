@@ -45,12 +45,45 @@ async fn every_waiter_resolves(misdeed: &str) -> Result<()> {
     Ok(())
 }
 
+/// A lone task spins on its stream's beacon, which must stay dark behind a fault.
+async fn a_spinning_task_sees_it(misdeed: &str) -> Result<()> {
+    let code =
+        format!("__global__ void culprit(unsigned* x, unsigned now) {{ if (now) {misdeed}; }}");
+    let pool = Pool::builder().backend(Backend::Cuda).open().await?;
+    let def = KernelDef::<(Out<u32>, Value<u32>)>::new("culprit");
+    // SAFETY: it does nothing, or ends the context before it can change any memory.
+    let culprit =
+        pool.load(unsafe { def.cuda(Source::cuda(code), |_| Shape::linear(1, 1)) }).await?;
+    let mut x = pool.gpus()[0].zeroed(1).await?;
+    for _ in 0..1010 {
+        pool.launch(&culprit, (&mut x, 0)).await?;
+    }
+    let outcome = pool.launch(&culprit, (&mut x, 1)).await;
+    assert!(matches!(outcome, Err(Error::Fault(_))), "{outcome:?}");
+    Ok(())
+}
+
+/// In the process that is to commit it, a misdeed.
+fn misdeed(test: &str) -> Option<String> {
+    let is_ours = |misdeed: &&str| is_own_process(test, &[("MISDEED", misdeed.as_ref())]);
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let misdeeds = ["__trap()", "*x = *(volatile unsigned*)8"];
+    misdeeds.iter().any(is_ours).then(|| std::env::var("MISDEED").unwrap())
+}
+
 #[tokio::test]
 #[ignore = "needs a GPU"]
 async fn gpu_faults() {
-    let misdeeds = ["__trap()", "*x = *(volatile unsigned*)8"];
-    if misdeeds.iter().any(|misdeed| is_own_process("gpu_faults", &[("MISDEED", misdeed.as_ref())]))
-    {
-        within_deadline(every_waiter_resolves(&std::env::var("MISDEED").unwrap())).await;
+    if let Some(misdeed) = misdeed("gpu_faults") {
+        within_deadline(every_waiter_resolves(&misdeed)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a GPU"]
+async fn gpu_faults_after_tiny_kernels() {
+    if let Some(misdeed) = misdeed("gpu_faults_after_tiny_kernels") {
+        within_deadline(a_spinning_task_sees_it(&misdeed)).await;
     }
 }

@@ -31,6 +31,10 @@ mod sync {
             self.try_lock().is_none()
         }
     }
+
+    pub fn lock_soon<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock()
+    }
 }
 
 use std::convert::Infallible;

@@ -57,7 +57,6 @@ struct Shared<I, O> {
     route: Arc<Route<I, O>>,
     scheduler: Scheduler,
     porter: Porter,
-    max_items: usize,
     under_way: AtomicUsize,
 }
 
@@ -113,7 +112,6 @@ impl Pool {
             route,
             scheduler: self.scheduler_with_depth(1),
             porter: Porter::start()?,
-            max_items,
             under_way,
         });
 
@@ -165,12 +163,6 @@ impl<I: Pod + Send + Sync, O: Pod + Send + Sync> Batcher<I, O> {
 }
 
 impl<I, O> Batcher<I, O> {
-    /// The most items in a batch: [`Config::max_batch`](crate::Config::max_batch), or fewer if they
-    /// are large.
-    pub fn max_items(&self) -> usize {
-        self.shared.max_items
-    }
-
     /// The items that have run on each device, by [`Device::index`](crate::Device::index).
     pub fn done(&self) -> Vec<u64> {
         self.shared.scheduler.done()
@@ -181,7 +173,7 @@ impl<I: Pod + Send + Sync, O: Pod + Send + Sync> Shared<I, O> {
     async fn courier(self: Arc<Self>, queue: Arc<Mutex<mpsc::Receiver<Member<I, O>>>>) {
         loop {
             let mut members = Vec::new();
-            if queue.lock().await.recv_many(&mut members, self.max_items).await == 0 {
+            if queue.lock().await.recv_many(&mut members, self.route.max_items).await == 0 {
                 return;
             }
             self.clone().carry(members).await;

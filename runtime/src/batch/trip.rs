@@ -5,8 +5,9 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Batch;
-use crate::backend::{ALIGN, Job, Op};
+use crate::backend::ALIGN;
 use crate::error::catch_panic;
+use crate::job::Job;
 use crate::{Buffer, Device, Needs, Permit, Pinned, Result};
 
 type Launch<I, O> = dyn Fn(&mut Permit, Batch<I, O>) -> Result<()> + Send + Sync;
@@ -44,7 +45,7 @@ impl<I: Pod, O: Pod> Route<I, O> {
 
         let operations = device.queue_depth().min(4);
         let mut permit = device.stream().reserve(Needs { operations, staging_bytes: 0 }).await?;
-        permit.enqueue(Job::new(Op::Zero(outputs.region.clone())))?;
+        permit.enqueue(Job::zero(&outputs.region))?;
         permit.top_up().await?;
         drop(permit.copy_in(going, &mut inputs)?);
         permit.top_up().await?;

@@ -22,11 +22,13 @@ unsafe impl<T> Send for Handle<T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for Handle<T> {}
 
+#[inline]
 pub(super) fn check(call: &'static str, status: CUresult) -> Result<()> {
     if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(call, status)) }
 }
 
 /// Tells errors that end the context from those that do not.
+#[cold]
 fn failure(call: &'static str, status: CUresult) -> Error {
     use CUresult::*;
     match status {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::context::{Gpu, Handle, check};
 use super::image::Image;
 use super::probe::text;
-use crate::param::Args;
+use crate::param::{Args, words_for};
 use crate::{Error, Result, Shape, Source};
 
 struct Module {
@@ -94,11 +94,11 @@ impl Function {
     }
 
     /// Checks that the kernel takes parameters of exactly these sizes.
-    pub fn check<I: Iterator<Item = usize>>(&self, sizes: impl Fn() -> I) -> Result<()> {
-        if sizes().eq(self.parameter_sizes.iter().copied()) {
+    pub fn check(&self, given: &[usize]) -> Result<()> {
+        let actual = &self.parameter_sizes;
+        if given == actual {
             return Ok(());
         }
-        let (actual, given) = (&self.parameter_sizes, sizes().collect::<Vec<_>>());
         let detail = format!("its parameters have {actual:?} bytes, not {given:?}");
         Err(Error::Signature { kernel: self.name.to_string(), detail })
     }
@@ -116,8 +116,12 @@ impl Function {
         if shape.grid.contains(&0) {
             return Ok(());
         }
-        let mut parameters: SmallVec<[*mut c_void; 16]> =
-            args.parameters().map(|p| p.as_ptr().cast_mut().cast()).collect();
+        let mut parameters = SmallVec::<[*mut c_void; 16]>::new();
+        let mut next = args.words().as_ptr();
+        for &size in &self.parameter_sizes {
+            parameters.push(next.cast_mut().cast());
+            next = next.wrapping_add(words_for(size));
+        }
         let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = *shape;
         let (function, parameters, extra) =
             (self.handle.0, parameters.as_mut_ptr(), ptr::null_mut());

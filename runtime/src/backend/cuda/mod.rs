@@ -3,6 +3,7 @@
 //! cudarc panics when a library or a symbol is missing. So nothing here calls the driver before
 //! [`probe::driver`] has succeeded, or NVRTC before [`nvrtc::version`] has.
 
+mod beacons;
 mod cache;
 mod context;
 mod exit;
@@ -18,15 +19,18 @@ use std::{mem, ptr};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{self, CUresult};
 
+use self::beacons::Beacons;
 pub(crate) use self::context::{Gpu, drop_in_background, enable_peer_access};
 use self::context::{Handle, check, checked};
+pub(crate) use self::exit::Pass;
 pub(crate) use self::function::Function;
 pub(crate) use self::image::Image;
 pub(crate) use self::probe::count;
 pub use self::probe::{GpuInfo, Survey, Version, survey};
 use super::host::Claim;
-use super::{Driver, Job, Op, Point, Space, Streams};
+use super::{Driver, Entered, Point, Space, Streams};
 use crate::fault::Fate;
+use crate::job::{Job, Op, Transfer};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 
@@ -36,12 +40,14 @@ pub(crate) struct Cuda {
     streams: Vec<Handle<sys::CUstream_st>>,
     /// `depth` for each stream.
     events: Vec<Handle<sys::CUevent_st>>,
+    beacons: Option<Beacons>,
 }
 
 impl Cuda {
     pub fn open(gpu: Gpu, streams: Streams) -> Result<Self> {
         let _bound = gpu.bind()?;
-        let mut cuda = Self { gpu, depth: streams.depth, streams: Vec::new(), events: Vec::new() };
+        let (beacons, depth) = (Beacons::new(&gpu, streams.all()), streams.depth);
+        let mut cuda = Self { gpu, depth, streams: Vec::new(), events: Vec::new(), beacons };
         for index in 0..streams.all() {
             let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             // The driver clamps this to the highest priority that it has.
@@ -121,6 +127,34 @@ impl Cuda {
     }
 }
 
+/// # Safety
+///
+/// As for [`Driver::enqueue`], and the context is bound.
+unsafe fn transfer(op: &Op, what: Transfer, stream: sys::CUstream) -> Result<()> {
+    let Transfer { from, to, bytes } = what;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match (op, from) {
+            _ if bytes == 0 => Ok(()),
+            (_, None) => {
+                check("cuMemsetD8Async", sys::cuMemsetD8Async(to as u64, 0, bytes, stream))
+            }
+            (Op::CopyIn { .. }, Some(from)) => check(
+                "cuMemcpyHtoDAsync",
+                sys::cuMemcpyHtoDAsync_v2(to as u64, host_pointer(from), bytes, stream),
+            ),
+            (Op::CopyOut { .. }, Some(from)) => check(
+                "cuMemcpyDtoHAsync",
+                sys::cuMemcpyDtoHAsync_v2(host_pointer(to), from as u64, bytes, stream),
+            ),
+            // Unified addresses tell the driver which GPU each side is on.
+            (_, Some(from)) => {
+                check("cuMemcpyAsync", sys::cuMemcpyAsync(to as u64, from as u64, bytes, stream))
+            }
+        }
+    }
+}
+
 fn host_pointer(address: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address)
 }
@@ -161,51 +195,29 @@ impl Driver for Cuda {
         Ok(free as u64)
     }
 
-    unsafe fn enqueue(&self, stream: usize, job: &Arc<Job>) -> Result<()> {
-        let _bound = self.gpu.bind()?;
+    fn enter(&self) -> Result<Entered> {
+        Ok(Entered { _pass: Some(self.gpu.bind()?) })
+    }
+
+    unsafe fn enqueue(&self, _: &Entered, stream: usize, job: &Arc<Job>) -> Result<()> {
         let stream = self.streams[stream].0;
         // SAFETY: the caller vouches for the memory and the function, and the stream is ours.
         unsafe {
             match &job.op {
-                Op::Foreign { .. } => Ok(()),
-                Op::Zero(r)
-                | Op::CopyIn { to: r, .. }
-                | Op::CopyOut { from: r, .. }
-                | Op::Copy { to: r, .. }
-                | Op::Export { to: r, .. }
-                    if r.len() == 0 =>
-                {
-                    Ok(())
-                }
-                Op::Zero(to) => check(
-                    "cuMemsetD8Async",
-                    sys::cuMemsetD8Async(to.address() as u64, 0, to.len(), stream),
-                ),
-                Op::CopyIn { from, to } => {
-                    let (from, len, to) = (host_pointer(*from), to.len(), to.address() as u64);
-                    check("cuMemcpyHtoDAsync", sys::cuMemcpyHtoDAsync_v2(to, from, len, stream))
-                }
-                Op::CopyOut { from, to } => {
-                    let (to, len, from) = (host_pointer(*to), from.len(), from.address() as u64);
-                    check("cuMemcpyDtoHAsync", sys::cuMemcpyDtoHAsync_v2(to, from, len, stream))
-                }
-                // Unified addresses tell the driver which GPU each side is on.
-                Op::Copy { from, to } | Op::Export { from, to } => {
-                    let (len, from, to) = (to.len(), from.address() as u64, to.address() as u64);
-                    check("cuMemcpyAsync", sys::cuMemcpyAsync(to, from, len, stream))
-                }
-                Op::Launch { function, args, shape, .. } => function.launch(stream, args, shape),
+                Op::Launch { function, shape, .. } => function.launch(stream, &job.args, shape),
                 Op::Call { .. } => Err(Error::invalid_argument("a GPU cannot run a host form")),
+                op => job.transfer().map_or(Ok(()), |what| transfer(op, what, stream)),
             }
         }
     }
 
-    fn record(&self, at: Point, _: &Arc<Timeline>) -> Result<()> {
-        let _bound = self.gpu.bind()?;
+    fn record(&self, entered: &Entered, at: Point, timeline: &Arc<Timeline>) -> Result<()> {
+        let stream = &self.streams[at.stream];
+        if let Some(beacons) = self.beacons.as_ref().filter(|_| timeline.expects_a_spin()) {
+            beacons.light(entered, stream, at)?;
+        }
         // SAFETY: both handles live as long as `self`.
-        check("cuEventRecord", unsafe {
-            sys::cuEventRecord(self.event(at), self.streams[at.stream].0)
-        })
+        check("cuEventRecord", unsafe { sys::cuEventRecord(self.event(at), stream.0) })
     }
 
     fn wait(&self, stream: usize, on: Point) -> Result<()> {
@@ -213,6 +225,9 @@ impl Driver for Cuda {
     }
 
     fn query(&self, at: Point) -> Result<bool> {
+        if self.beacons.as_ref().is_some_and(|beacons| beacons.has_passed(at)) {
+            return Ok(true);
+        }
         let _bound = self.gpu.bind()?;
         // SAFETY: the event lives as long as `self`.
         match unsafe { sys::cuEventQuery(self.event(at)) } {

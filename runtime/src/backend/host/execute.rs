@@ -5,9 +5,9 @@ use std::{ptr, slice};
 
 use rayon::prelude::*;
 
-use crate::backend::{Job, Op};
 use crate::error::catch_panic;
 use crate::hazards::Access;
+use crate::job::{Job, Op, Transfer};
 use crate::param::Args;
 use crate::{Error, Param, Result};
 
@@ -39,36 +39,28 @@ impl Function {
 ///
 /// The job's memory is live host memory, and no conflicting access to it is running.
 pub(super) unsafe fn execute(job: &Job) {
-    let inherited = (job.op.accesses())
-        .filter(|&(_, access)| access != Access::Overwrite)
+    let inherited = (job.accesses().iter())
+        .filter(|(_, access)| *access != Access::Overwrite)
         .find_map(|(region, _)| region.allocation.poison.lock().cause(&region.bytes));
     // SAFETY: passed on from the caller.
-    let failure = inherited.or_else(|| unsafe { run(&job.op) }.err());
-    for (region, _) in job.op.accesses().filter(|(_, access)| access.writes()) {
+    let failure = inherited.or_else(|| unsafe { run(job) }.err());
+    for (region, _) in job.accesses().iter().filter(|(_, access)| access.writes()) {
         region.allocation.poison.lock().set(&region.bytes, failure.as_ref());
     }
     if let Some(failure) = failure {
-        job.failure.get_or_init(|| failure);
+        job.failure.get_or_init(|| Box::new(failure));
     }
 }
 
 /// # Safety
 ///
 /// As for [`execute`].
-unsafe fn run(op: &Op) -> Result<()> {
-    let (from, to, len) = match op {
-        Op::Call { function, args, .. } => {
-            return catch_panic(&function.name, || (function.body)(args));
-        }
-        Op::Launch { .. } | Op::Foreign { .. } => {
-            return Err(Error::invalid_argument("the host cannot run CUDA"));
-        }
-        Op::Zero(to) => (None, to.address(), to.len()),
-        Op::CopyIn { from, to } => (Some(*from), to.address(), to.len()),
-        Op::Copy { from, to } | Op::Export { from, to } => {
-            (Some(from.address()), to.address(), to.len())
-        }
-        Op::CopyOut { from, to } => (Some(from.address()), *to, from.len()),
+unsafe fn run(job: &Job) -> Result<()> {
+    if let Op::Call { function, .. } = &job.op {
+        return catch_panic(&function.name, || (function.body)(&job.args));
+    }
+    let Some(Transfer { from, to, bytes: len }) = job.transfer() else {
+        return Err(Error::invalid_argument("the host cannot run CUDA"));
     };
     // SAFETY: the job has sole use of its destination, which is initialised.
     let to: &mut [u8] =

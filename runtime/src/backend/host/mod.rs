@@ -19,8 +19,9 @@ pub(crate) use self::poison::Poison;
 use self::queues::Queues;
 use self::schedule::Scheduler;
 use self::simulation::{Controls, Simulation};
-use super::{Driver, Job, Point, Space, Streams};
+use super::{Driver, Entered, Point, Space, Streams};
 use crate::fault::Fate;
+use crate::job::Job;
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 
@@ -108,11 +109,15 @@ impl Driver for Host {
         Ok(host_free_memory().min(self.room()))
     }
 
-    unsafe fn enqueue(&self, stream: usize, job: &Arc<Job>) -> Result<()> {
+    fn enter(&self) -> Result<Entered> {
+        Ok(Entered::default())
+    }
+
+    unsafe fn enqueue(&self, _: &Entered, stream: usize, job: &Arc<Job>) -> Result<()> {
         self.push(stream, |queues| queues.enqueue(stream, job.clone()))
     }
 
-    fn record(&self, at: Point, timeline: &Arc<Timeline>) -> Result<()> {
+    fn record(&self, _: &Entered, at: Point, timeline: &Arc<Timeline>) -> Result<()> {
         self.push(at.stream, |queues| queues.record(at, timeline.clone()))
     }
 

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::backend::{Job, Point, Streams};
+use crate::backend::{Point, Streams};
+use crate::job::Job;
 use crate::timeline::Timeline;
 
 /// What a stream does next.

@@ -14,8 +14,9 @@ use rayon::ThreadPool;
 
 use super::execute::execute;
 use super::queues::{Queues, Step};
-use crate::backend::{Job, Point, Streams};
+use crate::backend::{Point, Streams};
 use crate::fault::Fate;
+use crate::job::Job;
 use crate::{Error, background};
 
 /// How long it lets work pile up, so that there is something to shuffle.

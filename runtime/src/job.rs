@@ -1,0 +1,115 @@
+//! Something for a stream to do, with all that it touches.
+
+use std::panic::Location;
+use std::sync::{Arc, OnceLock};
+
+use crate::backend::{cuda, host};
+use crate::buffer::Region;
+use crate::fault::InFlight;
+use crate::hazards::Access;
+use crate::param::Args;
+use crate::{Error, Shape};
+
+type Caller = &'static Location<'static>;
+
+/// What a job does with its buffers. Host memory is given by address.
+pub(crate) enum Op {
+    Zero,
+    CopyIn {
+        from: usize,
+    },
+    CopyOut {
+        to: usize,
+    },
+    /// From the first buffer to the second.
+    Copy,
+    /// A copy into memory that nothing else can name yet, on any device of the same kind.
+    Export {
+        to: Region,
+    },
+    Call {
+        function: Arc<host::Function>,
+        location: Caller,
+    },
+    Launch {
+        function: Arc<cuda::Function>,
+        shape: Shape,
+        location: Caller,
+    },
+    /// Stands for work that other code has just put on the stream.
+    Foreign {
+        location: Caller,
+    },
+}
+
+pub(crate) struct Job {
+    pub op: Op,
+    pub args: Args,
+    /// Set by the backend, before any later event fires, if this operation alone failed.
+    pub failure: OnceLock<Box<Error>>,
+}
+
+/// The addresses of a copy, or of a fill with zeros.
+pub(crate) struct Transfer {
+    pub from: Option<usize>,
+    pub to: usize,
+    pub bytes: usize,
+}
+
+impl Job {
+    #[inline]
+    pub fn new(op: Op, args: Args) -> Arc<Self> {
+        Arc::new(Self { op, args, failure: OnceLock::new() })
+    }
+
+    pub fn zero(to: &Region) -> Arc<Self> {
+        Self::new(Op::Zero, Args::of([(to, Access::Overwrite)]))
+    }
+
+    pub fn copy_in(from: usize, to: &Region) -> Arc<Self> {
+        Self::new(Op::CopyIn { from }, Args::of([(to, Access::Overwrite)]))
+    }
+
+    pub fn copy_out(from: &Region, to: usize) -> Arc<Self> {
+        Self::new(Op::CopyOut { to }, Args::of([(from, Access::Read)]))
+    }
+
+    pub fn copy(from: &Region, to: &Region) -> Arc<Self> {
+        Self::new(Op::Copy, Args::of([(from, Access::Read), (to, Access::Overwrite)]))
+    }
+
+    pub fn export(from: &Region, to: &Region) -> Arc<Self> {
+        Self::new(Op::Export { to: to.clone() }, Args::of([(from, Access::Read)]))
+    }
+
+    /// Every range of this device's memory that it touches and others could.
+    #[inline]
+    pub fn accesses(&self) -> &[(Region, Access)] {
+        self.args.buffers()
+    }
+
+    /// What it moves, unless it runs code.
+    pub fn transfer(&self) -> Option<Transfer> {
+        let (first, _) = self.accesses().first()?;
+        let (from, to) = match &self.op {
+            Op::Zero => (None, first.address()),
+            Op::CopyIn { from } => (Some(*from), first.address()),
+            Op::CopyOut { to } => (Some(first.address()), *to),
+            Op::Copy => (Some(first.address()), self.accesses()[1].0.address()),
+            Op::Export { to } => (Some(first.address()), to.address()),
+            Op::Call { .. } | Op::Launch { .. } | Op::Foreign { .. } => return None,
+        };
+        Some(Transfer { from, to, bytes: first.len() })
+    }
+
+    /// Which code it runs, unless it is only a copy.
+    pub fn launch(&self) -> Option<InFlight> {
+        let (kernel, location) = match &self.op {
+            Op::Call { function, location } => (function.name.clone(), *location),
+            Op::Launch { function, location, .. } => (function.name.clone(), *location),
+            Op::Foreign { location } => ("foreign work".into(), *location),
+            _ => return None,
+        };
+        Some(InFlight { kernel, location })
+    }
+}
