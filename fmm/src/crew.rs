@@ -54,19 +54,15 @@ impl Crew {
         }
         let first = members[0].0.clone();
         let share_out = move || -> Result<_> {
-            let weights = |members: &[(Device, f64)]| {
-                members.iter().map(|member| member.1).collect::<Vec<_>>()
+            let partition = loop {
+                let weights: Vec<_> = members.iter().map(|member| member.1).collect();
+                let partition = Partition::new(&tree, &weights)?;
+                match (0..members.len()).rfind(|&part| partition.leaves(part).is_empty()) {
+                    Some(idle) => drop(members.remove(idle)),
+                    None => break partition,
+                }
             };
-            loop {
-                let partition = Partition::new(&tree, &weights(&members))?;
-                let Some(idle) =
-                    (0..members.len()).rfind(|&part| partition.leaves(part).is_empty())
-                else {
-                    break;
-                };
-                members.remove(idle);
-            }
-            let spread = Spread::new(tree, &weights(&members), members[0].0.is_gpu())?;
+            let spread = Spread::new(tree, partition, members[0].0.is_gpu());
             let setup = |(part, (device, _))| Setup {
                 device,
                 order: Arc::new(Order::new(&spread, part)),

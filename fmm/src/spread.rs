@@ -5,8 +5,6 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use tigerlily_mesh::{Halo, Key, Node, Partition, Tree};
 
-use crate::Result;
-
 pub(crate) struct Spread {
     pub(crate) tree: Arc<Tree>,
     pub(crate) partition: Partition,
@@ -21,7 +19,7 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
-    pub(crate) fn new(tree: Arc<Tree>, weights: &[f64], on_gpu: bool) -> Result<Self> {
+    pub(crate) fn new(tree: Arc<Tree>, partition: Partition, on_gpu: bool) -> Self {
         // Twigs wait for the root. Where that leaves a GPU idle for much of the solve, it is better
         // to count everything as trunk, which runs beside the root.
         let mut in_trunk = vec![on_gpu && tree.refined().len() <= 512; tree.refined().len()];
@@ -34,11 +32,10 @@ impl Spread {
         let level = |&index: &usize| tree.refined()[index].level();
         let trunk = trunk.chunk_by(|a, b| level(a) == level(b)).map(Vec::from).collect();
 
-        let (partition, (leaves, multipoles, locals)) =
-            (Partition::new(&tree, weights)?, Default::default());
+        let (leaves, multipoles, locals) = Default::default();
         let mut spread = Self { tree, partition, trunk, in_trunk, leaves, multipoles, locals };
         spread.find_halos();
-        Ok(spread)
+        spread
     }
 
     pub(crate) fn trunk_level(&self, node: Node) -> Option<usize> {

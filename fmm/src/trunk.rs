@@ -2,7 +2,7 @@
 
 use futures::try_join;
 use tigerlily_kernels::{Field, Launch};
-use tigerlily_mesh::{Exchange, Halo, Node};
+use tigerlily_mesh::{Exchange, Halo, Node, Post};
 use tigerlily_runtime::{Device, Stream};
 
 use crate::Result;
@@ -24,10 +24,11 @@ pub(crate) struct Exchanges {
 impl Exchanges {
     pub(crate) async fn new(spread: &Spread, parts: &[Setup]) -> Result<Self> {
         let devices: Vec<Device> = parts.iter().map(|part| part.device.clone()).collect();
-        let exchange = async |halo: &Halo, variables, slot: fn(&Order, Node) -> Option<usize>| {
-            Exchange::new(&devices, halo, variables, |part, node| slot(&parts[part].order, node))
-                .await
-        };
+        let mut post = Post::new(&devices);
+        let mut exchange =
+            async |halo: &Halo, variables, slot: fn(&Order, Node) -> Option<usize>| {
+                post.exchange(halo, variables, |part, node| slot(&parts[part].order, node)).await
+            };
         let (mut multipoles, mut locals) = (Vec::new(), Vec::new());
         for (level, halo) in spread.locals.iter().enumerate() {
             multipoles

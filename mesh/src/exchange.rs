@@ -5,9 +5,16 @@ use std::ops::Range;
 use futures::future::try_join_all;
 use futures::lock::Mutex;
 use tigerlily_kernels::{Field, Gather, Links};
-use tigerlily_runtime::{Device, Error, Needs, Result};
+use tigerlily_runtime::{Device, Error, Result};
 
 use crate::{Halo, Node};
+
+/// Makes the [`Exchange`]s between a set of devices, which share their kernels.
+pub struct Post {
+    devices: Vec<Device>,
+    /// Loaded on a device's first message.
+    gathers: Vec<Option<Gather>>,
+}
 
 /// Fills the ghosts of a field that is spread over several devices.
 ///
@@ -29,19 +36,24 @@ struct Route {
     ghosts: Range<usize>,
 }
 
-impl Exchange {
-    /// For fields of `variables`, with part `p` on `devices[p]`. `slot(p, node)` is where that part
+impl Post {
+    /// With part `p` on `devices[p]`.
+    pub fn new(devices: &[Device]) -> Self {
+        Self { devices: devices.to_vec(), gathers: vec![None; devices.len()] }
+    }
+
+    /// An exchange for fields of `variables`. `slot(p, node)` is where part `p`
     /// stores a subgrid, its own or a ghost. Ghosts must lie in the order of [`Halo::ghosts`].
     ///
     /// # Cancel safety
     /// Dropping the future frees all that it has allocated.
-    pub async fn new(
-        devices: &[Device],
+    pub async fn exchange(
+        &mut self,
         halo: &Halo,
         variables: usize,
         slot: impl Fn(usize, Node) -> Option<usize>,
-    ) -> Result<Self> {
-        let mut routes: Vec<Route> = Vec::new();
+    ) -> Result<Exchange> {
+        let (Self { devices, gathers }, mut routes) = (self, Vec::new());
         for message in halo.messages() {
             let (from, to, len) = (message.from, message.to, message.subgrids.len());
             let misfit = || {
@@ -63,18 +75,20 @@ impl Exchange {
                 to,
                 sender: sender.clone(),
                 receiver: receiver.clone(),
-                gather: match routes.iter().find(|route| route.from == from) {
-                    Some(route) => route.gather.clone(),
-                    None => Gather::load(sender).await?,
+                gather: match &mut gathers[from] {
+                    Some(gather) => gather.clone(),
+                    none => none.insert(Gather::load(sender).await?).clone(),
                 },
                 subgrids: Links::new(sender, &sent).await?,
                 packed: Mutex::new(Field::zeroed(sender, len, variables).await?),
                 ghosts: ghosts[0]..ghosts[0].saturating_add(len),
             });
         }
-        Ok(Self { routes })
+        Ok(Exchange { routes })
     }
+}
 
+impl Exchange {
     /// Whether there is nothing to send.
     pub fn is_empty(&self) -> bool {
         self.routes.is_empty()
@@ -95,8 +109,7 @@ impl Route {
         let too_few = || Error::invalid_argument("an exchange needs a field for each part");
         let (from, to) = fields.get(self.from).zip(fields.get(self.to)).ok_or_else(too_few)?;
         let mut packed = self.packed.lock().await;
-        let mut permit =
-            self.sender.urgent_stream().reserve(Needs { operations: 1, staging_bytes: 0 }).await?;
+        let mut permit = self.sender.urgent_stream().reserve_one().await?;
         self.gather.enqueue(&mut permit, from, &self.subgrids, &mut packed)?;
         drop(permit);
         let mut ghosts = to.slice(self.ghosts.clone())?.buffer();

@@ -22,7 +22,7 @@ mod partition;
 mod tree;
 
 pub use domain::Domain;
-pub use exchange::Exchange;
+pub use exchange::{Exchange, Post};
 pub use halo::{Halo, Message};
 pub use key::{Key, MAX_LEVEL};
 pub use partition::Partition;

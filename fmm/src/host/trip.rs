@@ -12,8 +12,6 @@ use crate::Result;
 use crate::math::RATE;
 use crate::passes::enqueue;
 
-const ONE_COPY: Needs = Needs { operations: 1, staging_bytes: 0 };
-
 pub(super) fn is_valid<const OUTPUTS: usize>(value: f64) -> bool {
     value.is_finite() & (OUTPUTS == RATE || value >= 0.0)
 }
@@ -68,7 +66,7 @@ impl Trip {
         let mut to = self.on_device(&piece)?;
         let pack = move || piece.pack(&values, &mut staged, is_valid::<OUTPUTS>).then_some(staged);
         let Some(staged) = self.device.compute(pack).await? else { return Ok(false) };
-        let copied = self.stream.reserve(ONE_COPY).await?.copy_in(staged, &mut to)?;
+        let copied = self.stream.reserve_one().await?.copy_in(staged, &mut to)?;
         copied.await?;
         Ok(true)
     }
@@ -91,8 +89,7 @@ impl Trip {
         results: Arc<Results<OUTPUTS>>,
     ) -> Result<bool> {
         let (staged, piece) = (self.staging().await?, self.pieces[piece].clone());
-        let copied =
-            self.stream.reserve(ONE_COPY).await?.copy_out(&self.on_device(&piece)?, staged)?;
+        let copied = self.stream.reserve_one().await?.copy_out(&self.on_device(&piece)?, staged)?;
         let staged = copied.await?;
         // SAFETY: `results` belongs to one solve, which fetches each piece once, and pieces have
         // no leaf in common.
