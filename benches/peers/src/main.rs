@@ -28,6 +28,7 @@ fn main() {
         Some("tigerlily") => measure::all(ours::tasks(), || {}),
         Some("cuda-async") => measure::all(peers::tasks(peers::Wait::CudaAsync), peers::bind),
         Some("spawn_blocking") => measure::all(peers::tasks(peers::Wait::Blocking), peers::bind),
+        Some("driver") => measure::all(peers::tasks(peers::Wait::Never), peers::bind),
         Some(other) => panic!("there is no contender `{other}`"),
         None => {
             let no_spin = Some(("CUDA_ASYNC_SPIN_BUDGET_US", "0"));
@@ -42,6 +43,9 @@ fn main() {
                 let mut child = Command::new(env::current_exe().unwrap());
                 assert!(child.arg(contender).envs(setting).status().unwrap().success());
             }
+            println!("the driver alone, with nothing awaited");
+            let mut child = Command::new(env::current_exe().unwrap());
+            assert!(child.args(["driver", "Launch", "tasks-1024"]).status().unwrap().success());
         }
     }
 }

@@ -18,6 +18,8 @@ const BYTES: usize = ITEM * size_of::<f64>();
 pub enum Wait {
     CudaAsync,
     Blocking,
+    /// Records an event and yields, but never waits: the limit of any future that rests on events.
+    Never,
 }
 
 /// The driver's handles, as addresses. None is ever freed.
@@ -25,8 +27,9 @@ pub enum Wait {
 pub struct Peer {
     wait: Wait,
     function: usize,
-    /// For `spawn_blocking`. cuda-async has its own.
+    /// cuda-async has its own.
     stream: usize,
+    event: usize,
     pinned: usize,
     /// Room for an input and then an output.
     device: u64,
@@ -56,11 +59,13 @@ pub fn tasks(wait: Wait) -> Vec<Peer> {
     };
     let stream =
         |_| result::stream::create(result::stream::StreamKind::NonBlocking).unwrap() as usize;
-    let streams: Vec<_> = (0..32).map(stream).collect();
+    let count = if let Wait::Never = wait { 8 } else { 32 };
+    let streams: Vec<_> = (0..count).map(stream).collect();
     let task = |(index, &stream)| Peer {
         wait,
         function,
         stream,
+        event: result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING).unwrap() as usize,
         pinned: pinned + index * BYTES,
         device: device + (2 * index * BYTES) as u64,
     };
@@ -102,6 +107,12 @@ impl Operation {
         let stream = self.peer.stream;
         match self.peer.wait {
             Wait::CudaAsync => self.await.unwrap(),
+            Wait::Never => {
+                self.enqueue(stream as _);
+                // SAFETY: neither is ever destroyed.
+                unsafe { result::event::record(self.peer.event as _, stream as _) }.unwrap();
+                tokio::task::yield_now().await;
+            }
             Wait::Blocking => {
                 let wait = move || {
                     self.enqueue(stream as _);
