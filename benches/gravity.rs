@@ -2,12 +2,16 @@
 //! cases whose names hold every word; cases for a GPU are skipped where there is none.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tigerlily_fmm::{ArraySolver, Gravity, Settings, Solver};
 use tigerlily_kernels::{CELLS, Field};
+use tigerlily_runtime::observe::TraceFile;
 use tigerlily_runtime::{Backend, Config, Pool, Spill};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 #[derive(Clone, Copy)]
 enum Case {
@@ -42,6 +46,9 @@ const GPU_CASES: &[Case] = &[
 const TWICE_CASES: &[Case] = &[Uniform(5), Sphere(6), Reused([256; 3])];
 const CPU_CASES: &[Case] =
     &[Sphere(4), Sphere(2), Uniform(4), Rate(4), Reused([256; 3]), Reused([1024, 8, 8])];
+
+const TRACE_CASES: &[Case] =
+    &[Sphere(2), Sphere(4), Sphere(6), Reused([64; 3]), Reused([100, 700, 45]), Reused([256; 3])];
 
 /// The median time of a warm solve.
 async fn median(mut solve: impl AsyncFnMut() -> Result<()>) -> Result<Duration> {
@@ -152,6 +159,29 @@ async fn compare_spill(side: usize, pools: [Config; 3]) -> Result<()> {
     Ok(())
 }
 
+/// What writing a timeline to a file costs. Solves with it and without take turns.
+async fn compare_trace(pool: &Pool, cases: Vec<&Case>) -> Result<()> {
+    static IS_ON: AtomicBool = AtomicBool::new(false);
+    let trace = TraceFile::new(tempfile::tempfile()?)?;
+    tracing_subscriber::registry()
+        .with(trace.layer().with_filter(filter_fn(|_| IS_ON.load(Relaxed))))
+        .init();
+    for case in cases {
+        let mut best = [Duration::MAX; 2];
+        for turn in 0..4 {
+            IS_ON.store(turn % 2 == 1, Relaxed);
+            tracing::callsite::rebuild_interest_cache();
+            best[turn % 2] =
+                case.measure(pool, Settings::default()).await?.time.min(best[turn % 2]);
+        }
+        let [plain, traced] = best.map(|time| time.as_secs_f64() * 1e3);
+        let cost = 100.0 * (traced / plain - 1.0);
+        println!("trace {:26} {plain:8.3} ms, traced {traced:8.3} ms: {cost:+.1}%", case.name());
+    }
+    println!("trace: {} slices dropped", trace.finish()?);
+    Ok(())
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
@@ -186,12 +216,19 @@ async fn main() -> Result<()> {
             }
         }
     }
-    if gpu.clone().open().await.is_ok() {
+    if let Ok(pool) = gpu.clone().open().await {
         for side in [8, 16, 32, 48, 64, 160]
             .into_iter()
             .filter(|side| is_wanted(&format!("spill {side}^3")))
         {
             compare_spill(side, [gpu.clone(), cpu.clone(), faster.clone()]).await?;
+        }
+        let traced: Vec<_> = TRACE_CASES
+            .iter()
+            .filter(|case| is_wanted(&format!("trace {}", case.name())))
+            .collect();
+        if !traced.is_empty() {
+            compare_trace(&pool, traced).await?;
         }
     }
     Ok(())

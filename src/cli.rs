@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{ArgMatches, Args, Command, FromArgMatches, arg, value_parser};
 
 use crate::commands::{devices, gravity, run};
+use crate::console;
 use crate::options::{self, Input};
-use crate::{console, machine};
 
 /// Runs the program on `arguments`, the first of which is its name.
 ///
@@ -55,24 +55,14 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
             let file = matches.get_one::<PathBuf>("FILE");
             let input = Input::gather(file.map(PathBuf::as_path), matches)?;
             let (options, problem) = input.resolve()?;
-            block_on(machine::threads(&options.machine), run::execute(options, problem))
+            run::execute(options, problem)
         }
         Some(("gravity", matches)) => {
-            let arguments = gravity::Arguments::from_arg_matches(matches)?;
-            block_on(machine::threads(&arguments.machine), gravity::execute(arguments))
+            gravity::execute(gravity::Arguments::from_arg_matches(matches)?)
         }
         _ => {
             devices::execute();
             Ok(())
         }
     }
-}
-
-fn block_on(threads: usize, command: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
-        .enable_all()
-        .build()
-        .context("cannot start the worker threads")?
-        .block_on(command)
 }

@@ -6,6 +6,7 @@ mod accuracy;
 mod cli;
 mod commands;
 mod console;
+mod diagnostics;
 mod grid;
 mod initial_state;
 mod machine;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZero;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tigerlily_fmm::{Method, Settings};
@@ -48,6 +49,7 @@ fn configure(options: &MachineOptions) -> Result<Config> {
         SpillChoice::Busy => Spill::Busy,
         SpillChoice::Never => Spill::Never,
     });
+    config = config.stall_threshold(Duration::from_secs_f64(options.diagnostics.stall_seconds));
     match (options.number_gpus, &options.gpus) {
         (Some(count @ 1..), Some(list)) if count != list.0.len() => {
             bail!("number_gpus is {count}, but gpus lists {}", list.0.len())

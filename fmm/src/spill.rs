@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use tigerlily_kernels::Field;
 use tigerlily_mesh::Tree;
+use tigerlily_runtime::observe::spawn_named;
 use tigerlily_runtime::{Cost, Device};
-use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use crate::Result;
@@ -54,12 +54,13 @@ impl Timings {
         }
         let is_due =
             self.probed.is_none() && self.probe.is_empty() && self.measured(Site::Gpus).is_some();
-        if let (true, Ok(tokio)) = (is_due, Handle::try_current()) {
+        if is_due {
             let (probe, start) = (probe(problem.clone(), cpu.clone()), Instant::now());
             let timed = async move {
                 (probe.await.unwrap_or(f64::INFINITY), start.elapsed().as_secs_f64())
             };
-            self.probe.spawn_on(timed, &tokio);
+            // Without tokio there is no solve on host data to spill either.
+            let _ = spawn_named(&mut self.probe, "fmm probe", timed);
         }
     }
 

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use crate::backend::{Driver, Space};
 use crate::background::{self, Serial};
+use crate::observe::{Resource, Waits, Want};
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 
@@ -29,6 +30,7 @@ fn size_class(bytes: usize) -> usize {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
     pub allocations: u64,
+    pub reuses: u64,
     pub in_use: u64,
     pub peak: u64,
     pub idle: u64,
@@ -60,9 +62,10 @@ pub(crate) struct Allocator {
     /// Makes every change to the total that it holds.
     grower: Serial,
     /// Borrowers that found no room, in order of arrival.
-    borrowers: tokio::sync::Mutex<()>,
+    borrowers: asyncband::mutex::Mutex<()>,
     /// Rung when a block comes back, and on a fault.
     returned: Arc<Notify>,
+    pub waits: Arc<Waits>,
 }
 
 impl Allocator {
@@ -73,29 +76,44 @@ impl Allocator {
         returned: Arc<Notify>,
     ) -> Arc<Self> {
         let (state, grower, borrowers) = Default::default();
-        Arc::new(Self { driver, space, limit, state, grower, borrowers, returned })
+        let waits = match space {
+            Space::Device => Waits::reported(Resource::new("Memory"), "memory"),
+            Space::Staging => Waits::reported(Resource::new("Staging"), "staging"),
+        };
+        Arc::new(Self { driver, space, limit, state, grower, borrowers, returned, waits })
     }
 
     pub fn usage(&self) -> Usage {
         self.state.lock().usage
     }
 
+    pub fn budget(&self) -> Option<u64> {
+        if let Limit::Hard(limit) = self.limit { Some(limit) } else { None }
+    }
+
     /// What the limit leaves for new blocks.
     pub fn headroom(&self) -> u64 {
-        match self.limit {
-            Limit::Hard(limit) => limit.saturating_sub(self.usage().in_use),
-            Limit::Soft(_) => u64::MAX,
-        }
+        self.budget().map_or(u64::MAX, |budget| budget.saturating_sub(self.usage().in_use))
     }
 
     /// Returns a block of at least `bytes`, with whatever its last user left in it.
     pub async fn take(self: &Arc<Self>, bytes: usize, timeline: &Arc<Timeline>) -> Result<Block> {
-        self.take_after_draining(bytes, false, timeline).await
+        self.waits
+            .during(|| Want::amount(bytes), self.take_after_draining(bytes, false, timeline))
+            .await
     }
 
     /// As [`Allocator::take`], but waits its turn while other borrowers' blocks could make room.
     pub async fn borrow(self: &Arc<Self>, bytes: usize, timeline: &Arc<Timeline>) -> Result<Block> {
-        if self.borrowers.try_lock().is_ok() {
+        self.waits.during(|| Want::amount(bytes), self.borrow_in_turn(bytes, timeline)).await
+    }
+
+    async fn borrow_in_turn(
+        self: &Arc<Self>,
+        bytes: usize,
+        timeline: &Arc<Timeline>,
+    ) -> Result<Block> {
+        if self.borrowers.try_lock().is_some() {
             match self.try_take(bytes, true, timeline).await {
                 Err(Error::OutOfMemory { .. }) => {}
                 taken => return taken,
@@ -159,6 +177,7 @@ impl Allocator {
         let mut state = self.state.lock();
         let address = state.idle.get_mut(&size)?.pop()?;
         state.usage.idle -= size as u64;
+        state.usage.reuses += 1;
         Some(self.lend(&mut state.usage, address, size, borrowed))
     }
 

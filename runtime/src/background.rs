@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
+use asyncband::oneshot;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
+use crate::observe::current_subscriber;
 use crate::{Error, Result};
 
 /// Starts `work` on a new thread.
@@ -23,12 +24,16 @@ pub(crate) fn clean_up(work: impl FnOnce() + Send + 'static) {
     }
 }
 
-/// Runs `work` on a new thread.
+/// Runs `work` on a new thread, under the caller's `tracing` subscriber.
 pub(crate) async fn run<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, receiver) = oneshot::channel();
-    detach(move || drop(sender.send(work())))?;
+    let subscriber = current_subscriber();
+    detach(move || {
+        let _theirs = subscriber.as_ref().map(tracing::dispatcher::set_default);
+        drop(sender.send(work()));
+    })?;
     receiver.await.unwrap_or_else(|_| Err(ended()))
 }
 
@@ -52,7 +57,7 @@ impl Serial {
     ) -> Result<T> {
         let (sender, receiver) = oneshot::channel();
         self.push(Box::new(move || {
-            if !sender.is_closed() {
+            if !sender.is_disconnected() {
                 drop(sender.send(work()));
             }
         }))?;

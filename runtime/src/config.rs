@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +59,8 @@ pub struct Config {
     threads: Option<usize>,
     pub(crate) spill: Spill,
     pub(crate) max_batch: usize,
+    #[serde(with = "humantime_serde")]
+    pub(crate) stall_threshold: Duration,
 }
 
 impl Default for Config {
@@ -74,6 +77,7 @@ impl Default for Config {
             threads: None,
             spill: Spill::Faster,
             max_batch: 1024,
+            stall_threshold: Duration::from_secs(10),
         }
     }
 }
@@ -140,6 +144,13 @@ impl Config {
         Self { max_batch, ..self }
     }
 
+    /// How long an operation or a wait may last before it is reported as a
+    /// [`Stall`](crate::observe::Stall): 10 ms or more. The default is 10 s. In a file, it is text
+    /// such as `"500ms"`.
+    pub fn stall_threshold(self, stall_threshold: Duration) -> Self {
+        Self { stall_threshold, ..self }
+    }
+
     pub(crate) fn thread_count(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         self.threads.unwrap_or_else(cores)
@@ -156,6 +167,11 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
+        if self.stall_threshold < Duration::from_millis(10) {
+            let problem =
+                format!("stall_threshold must be 10ms or more, not {:?}", self.stall_threshold);
+            return Err(Error::invalid_argument(problem));
+        }
         check("the number of gpus", self.gpus.as_ref().map_or(1, Vec::len), 1..=64)?;
         check("streams_per_gpu", self.streams_per_gpu, 1..=1024)?;
         check("urgent_streams", self.urgent_streams, 0..=64)?;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use asyncband::oneshot;
 use bytemuck::Pod;
 use crossbeam_utils::CachePadded;
 use rayon::ThreadPool;
-use tokio::sync::oneshot;
 
 use crate::allocator::Allocator;
 use crate::backend::cuda::Cuda;
@@ -17,6 +17,7 @@ use crate::backend::{Driver, Streams};
 use crate::buffer::{Region, element_size};
 use crate::error::catch_panic;
 use crate::job::Job;
+use crate::observe::compute_span;
 use crate::staging::Staging;
 use crate::timeline::Timeline;
 use crate::{Buffer, Kernel, KernelDef, Param, Result, Stream, background};
@@ -137,7 +138,7 @@ impl Device {
     /// The counters as they stand.
     pub fn stats(&self) -> Stats {
         let (memory, staging) = (self.inner.memory.usage(), self.inner.staging.pool.usage());
-        let streams_and_events = (self.inner.streams.all() * (1 + self.queue_depth())) as u64;
+        let streams_and_events = (self.inner.streams.all() * (1 + 3 * self.queue_depth())) as u64;
         let (launches, copies) = self.inner.timeline.counts();
         Stats {
             driver_allocations: streams_and_events + memory.allocations + staging.allocations,
@@ -291,12 +292,15 @@ impl Device {
     /// # Cancel safety
     ///
     /// Once the future has been polled, `work` runs to its end regardless.
-    pub async fn compute<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T> {
-        let (sender, receiver) = oneshot::channel();
-        self.inner.workers.spawn(move || drop(sender.send(catch_panic("compute", work))));
+    pub async fn compute<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> T + Send + 'static,
+    {
+        let ((sender, receiver), span) = (oneshot::channel(), compute_span::<F>());
+        self.inner.workers.spawn(move || {
+            drop(sender.send(span.in_scope(|| catch_panic("compute", work))));
+        });
         receiver.await.unwrap_or_else(|_| Err(self.inner.timeline.fault()))
     }
 }

@@ -87,6 +87,9 @@ pub enum Error {
     /// The device is lost, and all work on it fails. CUDA recovers only in a new process.
     #[error("the device faulted: {0}")]
     Fault(Box<Fault>),
+    /// tokio-console cannot be served.
+    #[error("cannot serve tokio-console: {0}")]
+    Console(String),
     /// The operating system refused to start a thread.
     #[error("cannot start a thread: {0}")]
     Thread(String),

@@ -108,8 +108,8 @@ mod tests {
         hazards.record(&(4..12), Read, Point { stream: 2, seq: 1 });
         assert_eq!(streams(&hazards, 0..12, Read), [0]);
         assert_eq!(streams(&hazards, 8..16, Overwrite), [1, 2]);
-        assert_eq!(streams(&hazards, 12..16, Update), []);
-        assert_eq!(streams(&hazards, 6..6, Update), []);
+        assert_eq!(streams(&hazards, 12..16, Update), [0; 0]);
+        assert_eq!(streams(&hazards, 6..6, Update), [0; 0]);
     }
 
     #[test]

@@ -145,7 +145,7 @@ impl Stream {
         async move {
             args.check_aliasing("lend")?;
             let (cuda, slot) = (self.device.cuda()?, self.slots(1).await?);
-            let (ticket, waiter) = Ticket::bare(self.timeline());
+            let (mut ticket, waiter) = Ticket::bare(self.timeline());
             let mut output = None;
             let foreign = |job: &Job| {
                 let stream = cuda.wrapped(self.index);
@@ -155,10 +155,11 @@ impl Stream {
                 output = Some(cuda.gpu.bind().and_then(|_bound| work()));
             };
             // SAFETY: the slot is given up below, nothing overlaps, and the caller vouches for `work`.
-            unsafe {
+            let point = unsafe {
                 self.submit(Job::new(Op::Foreign { location }, args), None, Some(waiter), foreign)
             }?;
             slot.forget();
+            ticket.stands_for(point);
             ticket.await?;
             output.unwrap_or_else(|| Err(self.timeline().fault()))
         }

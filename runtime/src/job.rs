@@ -1,12 +1,16 @@
 //! Something for a stream to do, with all that it touches.
 
+use std::ops::Range;
 use std::panic::Location;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crate::backend::{cuda, host};
 use crate::buffer::Region;
 use crate::fault::InFlight;
 use crate::hazards::Access;
+use crate::observe::{Kind, Work};
 use crate::param::Args;
 use crate::{Error, Shape};
 
@@ -45,8 +49,16 @@ pub(crate) enum Op {
 pub(crate) struct Job {
     pub op: Op,
     pub args: Args,
-    /// Set by the backend, before any later event fires, if this operation alone failed.
-    pub failure: OnceLock<Box<Error>>,
+    /// Set when one of the CPU's threads takes it up.
+    pub has_started: AtomicBool,
+    /// Set by the host's backend, before any later event fires.
+    pub outcome: OnceLock<Box<Outcome>>,
+}
+
+pub(crate) struct Outcome {
+    pub ran: Range<Instant>,
+    /// If this operation alone failed.
+    pub failure: Option<Error>,
 }
 
 /// The addresses of a copy, or of a fill with zeros.
@@ -59,7 +71,7 @@ pub(crate) struct Transfer {
 impl Job {
     #[inline]
     pub fn new(op: Op, args: Args) -> Arc<Self> {
-        Arc::new(Self { op, args, failure: OnceLock::new() })
+        Arc::new(Self { op, args, has_started: false.into(), outcome: OnceLock::new() })
     }
 
     pub fn zero(to: &Region) -> Arc<Self> {
@@ -82,6 +94,10 @@ impl Job {
         Self::new(Op::Export { to: to.clone() }, Args::of([(from, Access::Read)]))
     }
 
+    pub fn end(&self, outcome: Outcome) {
+        self.outcome.get_or_init(|| Box::new(outcome));
+    }
+
     /// Every range of this device's memory that it touches and others could.
     #[inline]
     pub fn accesses(&self) -> &[(Region, Access)] {
@@ -102,14 +118,51 @@ impl Job {
         Some(Transfer { from, to, bytes: first.len() })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.transfer().map_or(0, |transfer| transfer.bytes)
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        match self.op {
+            Op::Zero => Kind::Zero,
+            Op::CopyIn { .. } => Kind::CopyIn,
+            Op::CopyOut { .. } => Kind::CopyOut,
+            Op::Copy | Op::Export { .. } => Kind::Copy,
+            Op::Call { .. } | Op::Launch { .. } => Kind::Kernel,
+            Op::Foreign { .. } => Kind::Foreign,
+        }
+    }
+
+    #[inline]
+    pub fn kernel(&self) -> Option<&Arc<str>> {
+        match &self.op {
+            Op::Call { function, .. } => Some(&function.name),
+            Op::Launch { function, .. } => Some(&function.name),
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.kernel().map_or(self.kind().name(), |name| name)
+    }
+
+    pub fn location(&self) -> Option<Caller> {
+        match self.op {
+            Op::Call { location, .. } | Op::Launch { location, .. } | Op::Foreign { location } => {
+                Some(location)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn work(&self) -> Work {
+        let name = self.kernel().cloned().unwrap_or_else(|| self.name().into());
+        Work { kind: self.kind(), name, location: self.location(), bytes: self.bytes() }
+    }
+
     /// Which code it runs, unless it is only a copy.
     pub fn launch(&self) -> Option<InFlight> {
-        let (kernel, location) = match &self.op {
-            Op::Call { function, location } => (function.name.clone(), *location),
-            Op::Launch { function, location, .. } => (function.name.clone(), *location),
-            Op::Foreign { location } => ("foreign work".into(), *location),
-            _ => return None,
-        };
-        Some(InFlight { kernel, location })
+        Some(InFlight { location: self.location()?, kernel: self.work().name })
     }
 }

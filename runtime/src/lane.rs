@@ -10,22 +10,25 @@
 //! Only the holder of `reaping` removes marks, a fault aside, and nobody waits for that lock.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
 use crate::sync::{Mutex, MutexGuard, lock_soon};
 
-struct Queue<E> {
+struct Queue<E, B> {
     /// The number of the last entry pushed.
     tail: u64,
     /// Those that have not retired, ending with `tail`.
     entries: VecDeque<E>,
     /// Those among them that an event follows, ascending.
     marks: VecDeque<u64>,
+    /// Whatever else the lock should guard.
+    books: B,
 }
 
-pub(crate) struct Lane<E> {
-    queue: Mutex<Queue<E>>,
+pub(crate) struct Lane<E, B> {
+    queue: Mutex<Queue<E, B>>,
     reaping: Mutex<()>,
     // Copies, for readers without the lock.
     pushed: AtomicU64,
@@ -34,15 +37,20 @@ pub(crate) struct Lane<E> {
 }
 
 /// A lane that cannot change but through this.
-pub(crate) struct Locked<'a, E> {
-    lane: &'a Lane<E>,
-    queue: MutexGuard<'a, Queue<E>>,
+pub(crate) struct Locked<'a, E, B> {
+    lane: &'a Lane<E, B>,
+    queue: MutexGuard<'a, Queue<E, B>>,
 }
 
-impl<E> Lane<E> {
-    pub fn new() -> Self {
+impl<E, B> Lane<E, B> {
+    pub fn new(books: B) -> Self {
         Self {
-            queue: Mutex::new(Queue { tail: 0, entries: VecDeque::new(), marks: VecDeque::new() }),
+            queue: Mutex::new(Queue {
+                tail: 0,
+                entries: VecDeque::new(),
+                marks: VecDeque::new(),
+                books,
+            }),
             reaping: Mutex::new(()),
             pushed: AtomicU64::new(0),
             retired: AtomicU64::new(0),
@@ -50,8 +58,12 @@ impl<E> Lane<E> {
         }
     }
 
-    pub fn lock(&self) -> Locked<'_, E> {
+    pub fn lock(&self) -> Locked<'_, E, B> {
         Locked { lane: self, queue: lock_soon(&self.queue) }
+    }
+
+    pub fn try_lock_until(&self, deadline: Instant) -> Option<Locked<'_, E, B>> {
+        Some(Locked { lane: self, queue: self.queue.try_lock_until(deadline)? })
     }
 
     pub fn is_locked(&self) -> bool {
@@ -75,7 +87,7 @@ impl<E> Lane<E> {
     pub fn reap<X>(
         &self,
         mut has_fired: impl FnMut(u64) -> Result<bool, X>,
-        settle: impl FnOnce(&mut [E]),
+        settle: impl FnOnce(&mut [E], &mut B),
     ) -> Result<Vec<E>, X> {
         if !self.has_marks() {
             return Ok(Vec::new());
@@ -100,11 +112,11 @@ impl<E> Lane<E> {
     }
 
     /// Removes the entries up to and including `through`.
-    pub fn retire(&self, through: u64, settle: impl FnOnce(&mut [E])) -> Vec<E> {
+    pub fn retire(&self, through: u64, settle: impl FnOnce(&mut [E], &mut B)) -> Vec<E> {
         let mut locked = self.lock();
         let count = through.min(locked.tail()).saturating_sub(locked.retired()) as usize;
         let mut entries: Vec<E> = locked.queue.entries.drain(..count).collect();
-        settle(&mut entries);
+        settle(&mut entries, &mut locked.queue.books);
         let passed = locked.queue.marks.partition_point(|&seq| seq <= through);
         locked.queue.marks.drain(..passed);
         self.marks.store(locked.queue.marks.len(), Release);
@@ -113,7 +125,7 @@ impl<E> Lane<E> {
     }
 }
 
-impl<E> Locked<'_, E> {
+impl<E, B> Locked<'_, E, B> {
     pub fn tail(&self) -> u64 {
         self.queue.tail
     }
@@ -122,7 +134,15 @@ impl<E> Locked<'_, E> {
         self.queue.tail - self.queue.entries.len() as u64
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &E> {
+    pub fn books(&mut self) -> &mut B {
+        &mut self.queue.books
+    }
+
+    pub fn first_mark(&self) -> Option<u64> {
+        self.queue.marks.front().copied()
+    }
+
+    pub fn entries(&self) -> std::collections::vec_deque::Iter<'_, E> {
         self.queue.entries.iter()
     }
 

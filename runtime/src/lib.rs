@@ -3,7 +3,7 @@
 //! A [`Pool`] holds CUDA GPUs and the host's cores, each a [`Device`] behind one API. Work goes to
 //! their [`Stream`]s, and a task that awaits it leaves its worker free for others. The futures need
 //! no particular executor. A [`Batcher`] fuses small items, a [`Scheduler`] shares jobs between GPU
-//! and CPU, and a [`Simulator`] tests your code without a GPU.
+//! and CPU, and a [`Simulator`] tests your code without a GPU. [`observe`] shows why it stalls.
 //!
 //! ```
 //! use tigerlily_runtime::{KernelDef, Out, Pool, Shape, Source, Value};
@@ -51,6 +51,7 @@ mod interop;
 mod job;
 mod kernel;
 mod lane;
+pub mod observe;
 mod open;
 mod param;
 mod peer;
@@ -66,6 +67,7 @@ mod stream;
 mod sync;
 mod ticket;
 mod timeline;
+mod track;
 mod transfer;
 mod watch;
 

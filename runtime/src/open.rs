@@ -103,7 +103,7 @@ impl Config {
         let open =
             |(index, (kind, engine))| self.open_device(index, kind, engine, streams, &workers);
         let devices = engines.into_iter().enumerate().map(open).collect::<Result<_>>()?;
-        Ok(Pool::new(devices, self.clone(), fallback_reason))
+        Pool::new(devices, self.clone(), fallback_reason)
     }
 
     fn open_device(
@@ -119,8 +119,12 @@ impl Config {
             Engine::Host(host) => host.clone(),
         };
         let staging = Staging::new(driver.clone(), self.staging_bytes);
-        let timeline =
-            Timeline::new(driver.clone(), streams.all(), streams.depth, staging.credit.clone());
+        let name = match kind {
+            Kind::Gpu => format!("GPU {index}"),
+            Kind::Simulated => format!("simulated GPU {index}"),
+            Kind::Cpu => "CPU".into(),
+        };
+        let timeline = Timeline::new(driver.clone(), name.into(), streams, staging.credit.clone());
         timeline.health()?;
         reaper::spawn(&timeline)?;
         let limit = self.device_bytes.map_or(Limit::Soft(u64::MAX), Limit::Hard);

@@ -11,7 +11,7 @@ use crate::job::Job;
 use crate::param::Args;
 use crate::staging::Lease;
 use crate::ticket::Waiter;
-use crate::timeline::Chain;
+use crate::track::Chain;
 use crate::{Buffer, Error, Kernel, Param, Pinned, Result, Stream, Ticket};
 
 /// What to [reserve](Stream::reserve).
@@ -112,9 +112,12 @@ impl Permit {
     pub fn finish(mut self) -> Result<Ticket<()>> {
         let timeline = self.stream.timeline();
         timeline.health()?;
-        let (ticket, waiter) = Ticket::bare(timeline);
+        let (mut ticket, waiter) = Ticket::bare(timeline);
         match self.last.take() {
-            Some(last) => timeline.close(last, &self.chain, Some(waiter)),
+            Some(last) => {
+                ticket.stands_for(last);
+                timeline.close(last, &self.chain, Some(waiter));
+            }
             None => waiter.call(None),
         }
         Ok(ticket)
@@ -122,7 +125,7 @@ impl Permit {
 
     /// Enqueues an operation that names no host memory, and whose function is this device's.
     pub(crate) fn enqueue(&mut self, job: Arc<Job>) -> Result<()> {
-        self.submit(job, None)
+        self.submit(job, None).map(drop)
     }
 
     fn copy<T: Pod>(
@@ -142,25 +145,25 @@ impl Permit {
             )));
         }
         let job = job(pinned.address(), region);
-        let (ticket, waiter) = Ticket::new(self.stream.timeline(), pinned);
-        self.submit(job, Some(waiter))?;
+        let (mut ticket, waiter) = Ticket::new(self.stream.timeline(), pinned);
+        ticket.stands_for(self.submit(job, Some(waiter))?);
         Ok(ticket)
     }
 
-    fn submit(&mut self, job: Arc<Job>, waiter: Option<Waiter>) -> Result<()> {
+    fn submit(&mut self, job: Arc<Job>, waiter: Option<Waiter>) -> Result<Point> {
         if self.slots == 0 {
             return Err(Error::invalid_argument("the permit's operations are used up"));
         }
         let chain = Some(self.chain.clone());
         // SAFETY: there is a slot. `Kernel::bind` has checked a launch's function and overlaps, and
         // `copy` has moved a copy's staging into the waiter.
-        self.last = Some(unsafe { self.stream.submit(job, chain, waiter, |_| {}) }?);
+        let last = *self.last.insert(unsafe { self.stream.submit(job, chain, waiter, |_| {}) }?);
         self.slots -= 1;
         if self.slots == 0 {
             // The slots must return even if the permit stays in scope.
             self.close();
         }
-        Ok(())
+        Ok(last)
     }
 
     /// Waits for another slot if none is left, so that a chain can be longer than the queue.

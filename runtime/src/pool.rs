@@ -3,12 +3,15 @@
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use rayon::ThreadPool;
+use tracing::Instrument;
 
 use crate::buffer::Region;
 use crate::error::catch_panic;
+use crate::observe::{Batches, Monitor, OwnTask};
 use crate::param::Args;
 use crate::{Buffer, Config, Device, Error, Kernel, KernelDef, Param, Result, Spill, Stream, open};
 
@@ -23,6 +26,8 @@ struct Inner {
     all: Vec<Device>,
     config: Config,
     fallback_reason: Option<Error>,
+    opened: Instant,
+    batches: Arc<Batches>,
     rotation: AtomicUsize,
     couriers: OnceLock<Result<Arc<ThreadPool>>>,
 }
@@ -33,9 +38,35 @@ impl Pool {
         Config::default()
     }
 
-    pub(crate) fn new(all: Vec<Device>, config: Config, fallback_reason: Option<Error>) -> Self {
-        let (rotation, couriers) = Default::default();
-        Self(Arc::new(Inner { all, config, fallback_reason, rotation, couriers }))
+    pub(crate) fn new(
+        all: Vec<Device>,
+        config: Config,
+        fallback_reason: Option<Error>,
+    ) -> Result<Self> {
+        let (opened, batches, (rotation, couriers)) =
+            (Instant::now(), Arc::<Batches>::default(), Default::default());
+        Monitor::start(&all, batches.clone(), config.stall_threshold)?;
+        Ok(Self(Arc::new(Inner {
+            all,
+            config,
+            fallback_reason,
+            opened,
+            batches,
+            rotation,
+            couriers,
+        })))
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        self.0.opened.elapsed()
+    }
+
+    pub(crate) fn batches(&self) -> &Batches {
+        &self.0.batches
     }
 
     /// The GPUs, real or simulated, faulted or not. There may be none.
@@ -154,10 +185,16 @@ impl Pool {
 
     /// Runs a task of our own, which must not depend on the user's executor. Its threads are apart
     /// from the workers, so that long CPU jobs do not hold it up.
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Result<()> {
+    pub(crate) fn spawn(
+        &self,
+        own: OwnTask,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<()> {
         let start = || open::threads("tigerlily-courier", self.cpu().threads().div_ceil(2).min(8));
         let couriers = self.0.couriers.get_or_init(start).clone()?;
+        let task = task.instrument(own.0.clone());
         let schedule = move |task: async_task::Runnable| {
+            own.woken();
             // A panic would otherwise end the process. It has dropped the task, which tells its waiters.
             couriers.spawn_fifo(|| _ = catch_panic("task", || task.run()));
         };

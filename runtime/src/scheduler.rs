@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::gauge::Gauge;
+use crate::observe::OwnTask;
 use crate::{Device, Error, Pool, Result, Spill};
 
 /// The rest after a trial, in multiples of its length.
@@ -51,7 +52,7 @@ pub struct Scheduler {
 struct Shared {
     state: Mutex<State>,
     /// Jobs that wait for a first measurement, in order of arrival.
-    line: tokio::sync::Mutex<()>,
+    line: asyncband::mutex::Mutex<()>,
     left: Notify,
 }
 
@@ -116,7 +117,7 @@ impl Scheduler {
             if let Some(trial) = trial {
                 let (this, job) = (self.clone(), job.clone());
                 // Without a thread for trials, the CPU merely stays unused.
-                let _ = self.pool.spawn(async move {
+                let _ = self.pool.spawn(OwnTask::hidden(), async move {
                     let failure = job(trial.device.clone()).await.err();
                     this.finish(&trial, failure.as_ref());
                 });

@@ -5,16 +5,17 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::{fmt, ptr, slice};
 
+use asyncband::semaphore::{OwnedSemaphorePermit, Semaphore};
 use bytemuck::Pod;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::allocator::{Allocator, Block, Limit};
 use crate::backend::{ALIGN, Driver, Space};
 use crate::buffer::element_size;
+use crate::observe::Want;
 use crate::timeline::Timeline;
 use crate::{Error, Result};
 
-/// A semaphore grants at most `u32::MAX` at once, so one credit stands for [`ALIGN`] bytes.
+/// One credit stands for [`ALIGN`] bytes.
 fn credits(bytes: usize) -> usize {
     bytes.div_ceil(ALIGN)
 }
@@ -45,17 +46,13 @@ impl Staging {
         bytes: usize,
         timeline: &Arc<Timeline>,
     ) -> Result<Vec<Lease>> {
-        let wanted = u32::try_from(count * credits(bytes)).ok();
-        let requested = count.saturating_mul(bytes);
-        let Some(wanted) = wanted.filter(|_| requested <= self.budget) else {
-            return Err(Error::OverBudget {
-                resource: "staging bytes",
-                requested,
-                limit: self.budget,
-            });
-        };
-        let granted = self.credit.clone().acquire_many_owned(wanted).await;
-        let mut granted = granted.map_err(|_| timeline.fault())?;
+        let (requested, limit) = (count.saturating_mul(bytes), self.budget);
+        if requested > limit {
+            return Err(Error::OverBudget { resource: "staging bytes", requested, limit });
+        }
+        let granted = self.credit.clone().acquire_owned(count * credits(bytes));
+        let mut granted = self.pool.waits.during(|| Want::amount(requested), granted).await;
+        timeline.health()?;
         let mut leases = Vec::with_capacity(count);
         for _ in 0..count {
             let block = self.pool.take(bytes, timeline).await?;

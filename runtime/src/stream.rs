@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::sync::SemaphorePermit;
+use asyncband::semaphore::SemaphorePermit;
 
 use crate::backend::Point;
 use crate::job::Job;
 use crate::param::Args;
 use crate::ticket::{Pending, Waiter};
-use crate::timeline::{Chain, Submission, Timeline};
+use crate::timeline::{Submission, Timeline};
+use crate::track::Chain;
 use crate::{Device, Error, Kernel, Needs, Param, Permit, Result};
 
 /// An ordered queue of work on a device, from [`Device::stream`].
@@ -25,6 +26,11 @@ impl Stream {
     /// The device that this stream runs on.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// Its number on its device, as reports and traces give it.
+    pub fn index(&self) -> usize {
+        self.index
     }
 
     /// The operations that it holds, that permits have reserved, or that tasks wait to reserve.
@@ -84,8 +90,14 @@ impl Stream {
     }
 
     pub(crate) async fn slots(&self, count: usize) -> Result<SemaphorePermit<'_>> {
-        let timeline = self.timeline();
-        timeline.slots(self.index).acquire(count).await.ok_or_else(|| timeline.fault())
+        // A task that only ever submits must still let its worker's others run.
+        tokio::task::coop::consume_budget().await;
+        self.slots_for(count, None).await
+    }
+
+    async fn slots_for(&self, count: usize, job: Option<&Job>) -> Result<SemaphorePermit<'_>> {
+        let slots = self.timeline().slots(self.index).acquire(count, job).await;
+        self.timeline().health().map(|()| slots)
     }
 
     /// [`Stream::reserve`], for one operation and no staging.
@@ -103,11 +115,11 @@ impl Stream {
         let slot = match self.timeline().slots(self.index).try_acquire() {
             Some(slot) => slot,
             // Boxed to keep every launch's future small.
-            None => Box::pin(self.slots(1)).await?,
+            None => Box::pin(self.slots_for(1, Some(&job))).await?,
         };
-        let (pending, waiter) = Pending::bare(&**self.timeline());
+        let (mut pending, waiter) = Pending::bare(&**self.timeline());
         // SAFETY: the slot is given up below, and the caller vouches for the rest.
-        unsafe { self.submit(job, None, Some(waiter), |_| {}) }?;
+        pending.point = Some(unsafe { self.submit(job, None, Some(waiter), |_| {}) }?);
         slot.forget();
         pending.await
     }

@@ -6,8 +6,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use tokio::sync::oneshot;
+use asyncband::oneshot;
 
+use crate::backend::Point;
+use crate::observe::{Wait, Want};
 use crate::timeline::Timeline;
 use crate::watch::Watch;
 use crate::{Error, Result};
@@ -23,9 +25,12 @@ pub struct Ticket<T>(Pending<T, Arc<Timeline>>);
 
 /// A ticket that owns or borrows its timeline.
 pub(crate) struct Pending<T, L: Deref<Target = Timeline>> {
-    output: oneshot::Receiver<Result<T, Box<Error>>>,
+    output: oneshot::Recv<Result<T, Box<Error>>>,
     timeline: L,
     watch: Watch,
+    /// What it waits for, and that wait as the console sees it.
+    pub point: Option<Point>,
+    wait: Option<Box<Wait>>,
 }
 
 /// Resolves a ticket when its operation retires.
@@ -45,10 +50,30 @@ impl Waiter {
     }
 }
 
+impl<T, L: Deref<Target = Timeline>> Pending<T, L> {
+    fn new(output: oneshot::Receiver<Result<T, Box<Error>>>, timeline: L) -> Self {
+        Self {
+            output: output.into_future(),
+            timeline,
+            watch: Watch::Unpolled,
+            point: None,
+            wait: None,
+        }
+    }
+
+    fn show_wait(&mut self, cx: &Context<'_>) {
+        let Some(Point { stream, seq }) = self.point else { return };
+        let track = &self.timeline.tracks[stream];
+        let want =
+            || Want { amount: 1, work: track.lane.lock().get(seq).map(|entry| entry.job.work()) };
+        track.awaiting.note(&mut self.wait, want, cx);
+    }
+}
+
 impl<L: Deref<Target = Timeline>> Pending<(), L> {
     pub fn bare(timeline: L) -> (Self, Waiter) {
         let (sender, output) = oneshot::channel();
-        (Self { output, timeline, watch: Watch::Unpolled }, Waiter::Bare(sender))
+        (Self::new(output, timeline), Waiter::Bare(sender))
     }
 }
 
@@ -60,12 +85,15 @@ impl Ticket<()> {
 }
 
 impl<T: Send + 'static> Ticket<T> {
+    pub(crate) fn stands_for(&mut self, point: Point) {
+        self.0.point = Some(point);
+    }
+
     /// A ticket, and the waiter that keeps `output` until it resolves the ticket.
     pub(crate) fn new(timeline: &Arc<Timeline>, output: T) -> (Self, Waiter) {
         let (sender, receiver) = oneshot::channel();
         let send = move |result: Result<(), _>| drop(sender.send(result.map(|()| output)));
-        let pending =
-            Pending { output: receiver, timeline: timeline.clone(), watch: Watch::Unpolled };
+        let pending = Pending::new(receiver, timeline.clone());
         (Self(pending), Waiter::WithOutput(Box::new(send)))
     }
 }
@@ -83,11 +111,23 @@ impl<T, L: Deref<Target = Timeline> + Unpin> Future for Pending<T, L> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let this = self.get_mut();
-        let attends = this.watch.poll(&this.timeline, || !this.output.is_empty(), cx);
         // Even an attendant leaves its waker, in case its executor never comes back to it.
-        let output = Pin::new(&mut this.output).poll(cx);
-        if attends && output.is_ready() {
-            this.watch.end(&this.timeline);
+        let mut output = Pin::new(&mut this.output).poll(cx);
+        let was_done = output.is_ready();
+        let is_done = |cx: &mut Context<'_>| {
+            if output.is_pending() {
+                output = Pin::new(&mut this.output).poll(cx);
+            }
+            output.is_ready()
+        };
+        let attends = this.watch.poll(&this.timeline, was_done, is_done, cx);
+        if output.is_pending() {
+            this.show_wait(cx);
+        } else {
+            this.wait = None;
+            if attends {
+                this.watch.end(&this.timeline);
+            }
         }
         output.map(|output| match output {
             Ok(output) => output.map_err(|error| *error),

@@ -1,6 +1,6 @@
 //! The operations in flight on a device: their order, their resources and their retirement.
 //!
-//! Each stream has a [`Lane`], which owns everything that its operations touch.
+//! Each stream has a [`Lane`](crate::lane::Lane), which owns everything that its operations touch.
 //!
 //! # Who may touch what, and when
 //!
@@ -25,58 +25,27 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
+use asyncband::semaphore::Semaphore;
 use smallvec::SmallVec;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
-use crate::backend::{Driver, Entered, Point};
+use crate::backend::{Driver, Entered, Point, Streams, Timing};
 use crate::bell::{Bell, Sleep};
 use crate::buffer::Region;
 use crate::fault::{Fate, InFlight};
 use crate::hazards::Access;
-use crate::job::{Job, Op};
-use crate::lane::{Lane, Locked};
-use crate::slots::Slots;
+use crate::job::Job;
+use crate::lane::Locked;
+use crate::observe::{Dependency, Kind, Ledger, Stamp, Submitting};
+use crate::slots::{Slots, flood};
 use crate::ticket::Waiter;
+use crate::track::{Chain, Entry, Track};
 use crate::transfer::yield_now;
 use crate::{Error, Result, Ticket};
-
-/// The first failure among the retired operations of one permit.
-pub(crate) type Chain = Arc<OnceLock<Error>>;
-
-struct Entry {
-    job: Arc<Job>,
-    chain: Option<Chain>,
-    waiters: SmallVec<[Waiter; 1]>,
-    /// Set on retiring.
-    failure: Option<Box<Error>>,
-}
-
-impl Entry {
-    fn settle(&mut self, fault: Option<&Error>) {
-        let failure = match (self.job.failure.get().map(Box::as_ref).or(fault), &self.chain) {
-            (Some(own), Some(chain)) => Some(chain.get_or_init(|| own.clone())),
-            (None, Some(chain)) => chain.get(),
-            (own, None) => own,
-        };
-        self.failure = failure.cloned().map(Box::new);
-    }
-}
-
-/// Aligned so that workers on different streams share no cache line.
-#[repr(align(128))]
-struct Track {
-    slots: Slots,
-    lane: Lane<Entry>,
-    /// Entries that have left the lane, but may still hold their resources.
-    leaving: AtomicUsize,
-    /// These two change only under the lane's lock.
-    launches: AtomicU64,
-    copies: AtomicU64,
-}
 
 /// An operation on its way to a stream.
 pub(crate) struct Submission {
@@ -90,10 +59,13 @@ pub(crate) struct Submission {
 /// Aligned away from its reference count, which every ticket changes.
 #[repr(align(128))]
 pub(crate) struct Timeline {
-    driver: Arc<dyn Driver>,
-    tracks: Box<[Track]>,
+    /// The device's short name, and a number that no other in the process has.
+    pub name: Arc<str>,
+    pub id: u64,
+    pub driver: Arc<dyn Driver>,
+    pub tracks: Box<[Track]>,
     pub fate: Arc<Fate>,
-    /// Closed on a fault, to release the tasks that wait for staging.
+    /// Flooded on a fault, to release the tasks that wait for staging.
     staging_credit: Arc<Semaphore>,
     /// Rung on a fault, for those that wait for device memory.
     pub memory_returned: Arc<Notify>,
@@ -104,26 +76,20 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn new(
         driver: Arc<dyn Driver>,
-        streams: usize,
-        depth: usize,
+        name: Arc<str>,
+        streams: Streams,
         staging_credit: Arc<Semaphore>,
     ) -> Arc<Self> {
-        let track = |_| Track {
-            slots: Slots::new(depth),
-            lane: Lane::new(),
-            leaving: 0.into(),
-            launches: 0.into(),
-            copies: 0.into(),
-        };
-        let (fate, bell) = (driver.fate(), driver.is_polled().then(Bell::new));
-        let tracks = (0..streams).map(track).collect();
+        static OPENED: AtomicU64 = AtomicU64::new(0);
         let timeline = Arc::new(Self {
-            driver,
-            tracks,
-            fate,
+            name,
+            id: OPENED.fetch_add(1, Relaxed),
+            tracks: (0..streams.all()).map(|_| Track::new(streams.depth)).collect(),
+            fate: driver.fate(),
             staging_credit,
             memory_returned: Arc::default(),
-            bell,
+            bell: driver.is_polled().then(Bell::new),
+            driver,
         });
         timeline.fate.join(&timeline);
         timeline
@@ -162,7 +128,7 @@ impl Timeline {
 
     /// The kernels and the copies submitted so far.
     pub fn counts(&self) -> (u64, u64) {
-        let counts = self.tracks.iter().map(|t| (t.launches.load(Relaxed), t.copies.load(Relaxed)));
+        let counts = self.tracks.iter().map(|track| track.lane.lock().books().counts());
         counts.fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1))
     }
 
@@ -176,7 +142,7 @@ impl Timeline {
         self.fate.fault().cloned().map_or(Ok(()), Err)
     }
 
-    /// The reason why a semaphore was closed.
+    /// The reason why a waiter was dropped.
     pub fn fault(&self) -> Error {
         self.health().err().unwrap_or_else(|| Error::fault("the device was closed"))
     }
@@ -194,6 +160,7 @@ impl Timeline {
         Submission { stream, job, chain, mut waiter }: Submission,
         foreign: impl FnOnce(&Job),
     ) -> Result<Point> {
+        let submitting = Submitting::start(self, stream, &job);
         let submit = || {
             let mut accesses = SmallVec::<[_; 8]>::new();
             job.accesses().iter().for_each(|access| accesses.push(access));
@@ -212,22 +179,32 @@ impl Timeline {
                 }
                 held.push((hazards, accesses));
             }
+            let (track, mut after) = (&self.tracks[stream], Vec::new());
             if !elsewhere.is_empty() {
-                self.wait_for(elsewhere.into_iter(), |mark| self.driver.wait(stream, mark))?;
+                self.wait_for(elsewhere.into_iter(), |on| {
+                    after.push(Dependency { on, holds_from: track.lane.pushed() + 1 });
+                    self.driver.wait(stream, on)
+                })?;
             }
+            let (has_waited, submitted) = (!after.is_empty(), Instant::now());
+            let context = submitting.context(after);
             foreign(&job);
 
             let entered = self.driver.enter()?;
-            let mut lane = self.tracks[stream].lane.lock();
+            let mut lane = track.lane.lock();
             self.health()?;
+            let done = Point { stream, seq: lane.tail() + 1 };
+            let must_time = submitting.is_traced() || self.bell.is_none();
+            let timing = timing(&lane, &job, has_waited);
+            let stamp = lane.books().stamp(&job, (done.seq, submitted), must_time, timing);
             // SAFETY: the stream now waits for every earlier conflict, later ones will find the
             // records made below, and the entry keeps the job and the waiter until it retires.
-            unsafe { self.driver.enqueue(&entered, stream, &job) }?;
-            self.tracks[stream].count(&job.op);
+            unsafe { self.driver.enqueue(&entered, done, &job, stamp.timing) }?;
+            let depth = lane.entries().len() + 1;
+            lane.books().count(&job, &stamp, depth);
             let awaited = waiter.is_some();
             let waiters = waiter.take().map_or_else(SmallVec::new, |waiter| [waiter].into());
-            let seq = lane.push(Entry { job: job.clone(), chain, waiters, failure: None });
-            let done = Point { stream, seq };
+            lane.push(Entry { job: job.clone(), chain, waiters, stamp, context, failure: None });
             let marked = if awaited { self.mark(&entered, &mut lane, done) } else { Ok(done) };
             drop(lane);
             for (hazards, accesses) in &mut held {
@@ -249,7 +226,7 @@ impl Timeline {
     pub fn wait_for(
         self: &Arc<Self>,
         points: impl Iterator<Item = Point>,
-        wait: impl Fn(Point) -> Result<()>,
+        mut wait: impl FnMut(Point) -> Result<()>,
     ) -> Result<()> {
         let mut latest: SmallVec<[_; 8]> = points.collect();
         latest.sort_unstable_by_key(|at| (at.stream, Reverse(at.seq)));
@@ -267,7 +244,7 @@ impl Timeline {
     fn mark(
         self: &Arc<Self>,
         entered: &Entered,
-        lane: &mut Locked<Entry>,
+        lane: &mut Locked<Entry, Ledger>,
         at: Point,
     ) -> Result<Point> {
         let seq = lane.mark(at.seq, |seq| self.driver.record(entered, Point { seq, ..at }, self));
@@ -295,8 +272,9 @@ impl Timeline {
     /// Waits until all that is in flight now has ended, however it ends, and has let go of its memory.
     pub async fn drain(self: &Arc<Self>) {
         let close = |(stream, track): (usize, &Track)| {
-            let (ticket, waiter) = Ticket::bare(self);
+            let (mut ticket, waiter) = Ticket::bare(self);
             let last = Point { stream, seq: track.lane.pushed() };
+            ticket.stands_for(last);
             self.close(last, &Chain::default(), Some(waiter));
             ticket
         };
@@ -305,7 +283,7 @@ impl Timeline {
             let _ = ticket.await;
         }
         for track in &self.tracks {
-            while track.leaving.load(Acquire) > 0 {
+            while track.is_letting_go() {
                 yield_now().await;
             }
         }
@@ -319,10 +297,22 @@ impl Timeline {
     pub fn reap(&self, stream: usize) {
         let track = &self.tracks[stream];
         let has_fired = |seq| self.driver.query(Point { stream, seq });
-        match track.lane.reap(has_fired, |entries| track.settle(entries, None)) {
+        let ran = |entry: &Entry, before| self.ran(stream, entry, before);
+        match track.lane.reap(has_fired, |entries, ledger| track.settle(entries, ledger, None, ran))
+        {
             Ok(entries) => track.finish(entries),
             Err(error) => drop(self.fate.seal(&error)),
         }
+    }
+
+    /// When a timed entry ran, given the end of the last one `before` it.
+    fn ran(&self, stream: usize, entry: &Entry, before: Option<Instant>) -> Option<Range<Instant>> {
+        let Stamp { seq, timing, submitted, .. } = entry.stamp;
+        let times = self.driver.times(Point { stream, seq }, &entry.job, timing, submitted)?;
+        // A correction between the clocks must not make a stream's operations overlap.
+        let start = times.start.unwrap_or(submitted);
+        let start = before.map_or(start, |before| before.max(start));
+        Some(start..times.end.max(start))
     }
 
     /// The kernels that have not retired, each with its place in its stream.
@@ -337,42 +327,27 @@ impl Timeline {
 
     /// This device's part in [`Fate::seal`].
     pub fn abandon(&self, fault: &Error) {
-        self.staging_credit.close();
+        flood(&self.staging_credit);
         self.memory_returned.notify_waiters();
         for track in &self.tracks {
-            track.slots.close();
-            track.finish(track.lane.retire(u64::MAX, |entries| track.settle(entries, Some(fault))));
+            track.slots.flood();
+            let settle = |entries: &mut _, ledger: &mut _| {
+                track.settle(entries, ledger, Some(fault), |_, _| None)
+            };
+            track.finish(track.lane.retire(u64::MAX, settle));
         }
     }
 }
 
-impl Track {
-    fn count(&self, op: &Op) {
-        let counter = match op {
-            Op::Call { .. } | Op::Launch { .. } => &self.launches,
-            Op::Zero | Op::Foreign { .. } => return,
-            _ => &self.copies,
-        };
-        counter.store(counter.load(Relaxed) + 1, Relaxed);
-    }
-
-    fn settle(&self, entries: &mut [Entry], fault: Option<&Error>) {
-        self.leaving.fetch_add(entries.len(), Relaxed);
-        entries.iter_mut().for_each(|entry| entry.settle(fault));
-    }
-
-    fn finish(&self, entries: Vec<Entry>) {
-        if entries.is_empty() {
-            return;
-        }
-        // Resources first, so that a woken task finds its buffers and slots free.
-        let ended: Vec<_> = entries.into_iter().map(|e| (e.waiters, e.failure)).collect();
-        self.leaving.fetch_sub(ended.len(), Release);
-        self.slots.release(ended.len());
-        for (waiters, failure) in ended {
-            for waiter in waiters {
-                waiter.call(failure.as_deref());
-            }
-        }
+/// The cheapest way to time a job that is about to join `lane`.
+#[inline]
+fn timing(lane: &Locked<Entry, Ledger>, job: &Job, has_waited: bool) -> Timing {
+    let last_is_timed = lane.entries().next_back().map(|last| last.stamp.timing != Timing::None);
+    match (job.kind(), last_is_timed) {
+        // Foreign work is on the stream already, so it is too late to time its start.
+        (Kind::Foreign, Some(false)) => Timing::None,
+        (Kind::Foreign, _) => Timing::End,
+        (_, Some(true)) if !has_waited => Timing::End,
+        _ => Timing::Both,
     }
 }

@@ -42,17 +42,18 @@ impl Watch {
     pub fn poll(
         &mut self,
         timeline: &Timeline,
-        is_done: impl Fn() -> bool,
+        was_done: bool,
+        mut is_done: impl FnMut(&mut Context<'_>) -> bool,
         cx: &mut Context<'_>,
     ) -> bool {
         let Some(bell) = &timeline.bell else { return false };
         let stays = match self {
-            Self::Unpolled if !is_done() && bell.attend() => {
+            Self::Unpolled if !was_done && bell.attend() => {
                 let (start, first) = (Instant::now(), timeline.submitted());
                 *self = Self::Attending(Turn { start, first, last: first });
-                !spin(timeline, bell, start, is_done)
+                !spin(timeline, bell, start, || is_done(cx))
             }
-            Self::Attending(turn) => turn.continues(timeline, bell, is_done),
+            Self::Attending(turn) => turn.continues(timeline, bell, || is_done(cx)),
             Self::Unpolled | Self::Over => false,
         };
         if stays {
@@ -77,7 +78,12 @@ impl Watch {
 }
 
 impl Turn {
-    fn continues(&mut self, timeline: &Timeline, bell: &Bell, is_done: impl Fn() -> bool) -> bool {
+    fn continues(
+        &mut self,
+        timeline: &Timeline,
+        bell: &Bell,
+        mut is_done: impl FnMut() -> bool,
+    ) -> bool {
         let (waited, before) =
             (self.start.elapsed(), replace(&mut self.last, timeline.submitted()));
         if self.last >= before + RUSH && waited < LONGEST_RUSH && !is_done() {
@@ -91,7 +97,12 @@ impl Turn {
 }
 
 /// Returns whether the wait is over.
-fn spin(timeline: &Timeline, bell: &Bell, start: Instant, is_done: impl Fn() -> bool) -> bool {
+fn spin(
+    timeline: &Timeline,
+    bell: &Bell,
+    start: Instant,
+    mut is_done: impl FnMut() -> bool,
+) -> bool {
     let Some(left) = bell.spins().checked_sub(1) else { return false };
     bell.set_spins(left);
     while start.elapsed() < SPIN {

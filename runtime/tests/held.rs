@@ -2,11 +2,9 @@
 
 mod common;
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use common::*;
-use tigerlily_runtime::cudarc::driver::result::malloc_host;
 use tigerlily_runtime::*;
 use tokio::task::JoinSet;
 
@@ -55,25 +53,11 @@ async fn behind_a_gate() {
 async fn gpu_behind_a_spinning_kernel() {
     within_deadline(async {
         let rig = Rig::with(Rig::config(Backend::Cuda).gpus([0]).queue_depth(256)).await?;
-        let code =
-            Source::cuda("__global__ void spin(volatile unsigned* flag) { while (!*flag) {} }");
-        // SAFETY: it reads only the flag below, which is never freed.
-        let spin =
-            unsafe { KernelDef::<Value<usize>>::new("spin").cuda(code, |_| Shape::linear(1, 1)) };
-        let (spin, stream) = (rig.device.load(spin).await?, rig.streams[0].clone());
-        rig.device.context()?.bind_to_thread().unwrap();
-        // SAFETY: the context is bound, and the memory is fresh, aligned and never freed.
-        let flag = unsafe { AtomicU32::from_ptr(malloc_host(4, 0).unwrap().cast()) };
-        flag.store(0, SeqCst);
-        let hold = async || {
-            stream
-                .reserve(operations(1))
-                .await
-                .unwrap()
-                .launch(&spin, flag.as_ptr().addr())
-                .unwrap()
-        };
-        others_go_on(rig, hold, || flag.store(1, SeqCst)).await
+        let (latch, stream) = (Latch::new(&rig.device).await?, rig.streams[0].clone());
+        let args = (&mut rig.device.zeroed(1).await?, latch.address());
+        let hold =
+            async || stream.reserve_one().await.unwrap().launch(&latch.kernel, args).unwrap();
+        others_go_on(rig, hold, || latch.release()).await
     })
     .await;
 }

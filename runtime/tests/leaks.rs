@@ -1,5 +1,9 @@
 //! Memory stays flat under random cancellation. The heap is counted, so each test has a process.
 
+#[cfg(all(tokio_unstable, feature = "console"))]
+#[allow(dead_code, reason = "other tests use the rest")]
+#[path = "common/client.rs"]
+mod client;
 mod common;
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -84,8 +88,8 @@ async fn stays_flat(backend: Backend) -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_million_operations() {
-    if is_own_process("a_million_operations", &[]) {
+async fn a_million_operations_alone() {
+    if is_own_process("a_million_operations_alone", &[]) {
         within_deadline(stays_flat(SIM)).await;
     }
 }
@@ -96,4 +100,45 @@ async fn gpu_a_million_operations() {
     if is_own_process("gpu_a_million_operations", &[]) {
         within_deadline(stays_flat(Backend::Cuda)).await;
     }
+}
+
+/// The console's server forgets what has ended, in time, so this also counts what it is told.
+#[cfg(all(tokio_unstable, feature = "console"))]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_million_operations_with_the_console_attached() -> Result<()> {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use tracing_subscriber::prelude::*;
+
+    if !is_own_process("a_million_operations_with_the_console_attached", &[]) {
+        return Ok(());
+    }
+    let (layer, address) = observe::console_layer(0)?;
+    tracing_subscriber::registry().with(layer).init();
+    let told = Arc::new(AtomicUsize::new(0));
+    let count = told.clone();
+    tokio::spawn(client::View::watch(format!("http://{address}"), move |view| {
+        count.store(view.tasks.len() + view.resources.len() + view.async_ops.len(), Relaxed);
+        false
+    }));
+
+    // The small queues keep tasks waiting for slots and for staging as well.
+    let rig = Rig::open(Backend::Cpu).await?;
+    let (batcher, mut rng, mut sizes) = (rig.batcher(16, 1)?, Rng::with_seed(1), Vec::new());
+    for operations in [250_000, 1_250_000] {
+        let work = |rig: Rig, batcher: Batcher<_, _>, mut rng: Rng| async move {
+            while rig.device.stats().launches + rig.device.stats().copies < operations {
+                churn(rig.clone(), batcher.clone(), rng.fork()).await?;
+            }
+            Ok(())
+        };
+        let tasks = (0..64).map(|_| work(rig.clone(), batcher.clone(), rng.fork()));
+        JoinSet::from_iter(tasks).join_all().await.into_iter().collect::<Result<()>>()?;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        sizes.push(HEAP.load(Relaxed));
+    }
+    assert!((128..2000).contains(&told.load(Relaxed)), "{told:?}");
+    assert!(sizes[1] < sizes[0] + (2 << 20), "{sizes:?}");
+    Ok(())
 }

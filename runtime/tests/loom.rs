@@ -27,6 +27,10 @@ mod sync {
             self.0.try_lock().ok()
         }
 
+        pub fn try_lock_until(&self, _: std::time::Instant) -> Option<MutexGuard<'_, T>> {
+            self.try_lock()
+        }
+
         pub fn is_locked(&self) -> bool {
             self.try_lock().is_none()
         }
@@ -47,7 +51,7 @@ use loom::thread;
 
 /// A device whose events fire as soon as they are recorded.
 struct Model {
-    lane: Lane<Vec<Sender<()>>>,
+    lane: Lane<Vec<Sender<()>>, ()>,
     bell: Bell,
 }
 
@@ -72,7 +76,7 @@ impl Model {
     }
 
     fn reap(&self) {
-        let Ok(entries) = self.lane.reap(|_| Ok::<_, Infallible>(true), |_| {});
+        let Ok(entries) = self.lane.reap(|_| Ok::<_, Infallible>(true), |_, _| {});
         entries.into_iter().flatten().for_each(|waiter| waiter.send(()).unwrap());
     }
 
@@ -100,7 +104,7 @@ fn check(scenario: fn(&Arc<Model>)) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
     builder.check(move || {
-        let model = Arc::new(Model { lane: Lane::new(), bell: Bell::new() });
+        let model = Arc::new(Model { lane: Lane::new(()), bell: Bell::new() });
         let shared = model.clone();
         let reaper = thread::spawn(move || shared.run_reaper());
         model.bell.set_reaper(reaper.thread().clone());
@@ -141,7 +145,7 @@ fn an_attendant_may_reap_once_and_vanish() {
 fn a_fault_may_race_with_the_reaper() {
     check(|model| {
         let ticket = model.close(model.push());
-        let abandoned = model.lane.retire(u64::MAX, |_| {});
+        let abandoned = model.lane.retire(u64::MAX, |_, _| {});
         abandoned.into_iter().flatten().for_each(|waiter| waiter.send(()).unwrap());
         ticket.recv().unwrap();
     });

@@ -1,13 +1,15 @@
 //! `tigerlily gravity`: the field of a density that the user brings.
 
-use std::path::PathBuf;
+use std::path::{PathBuf, absolute};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tigerlily_fmm::ArraySolver;
+use tigerlily_runtime::Pool;
 
-use crate::machine::{self, FreeMemory};
+use super::on_machine;
+use crate::machine::FreeMemory;
 use crate::npy::{self, ArrayFile};
 use crate::options::{BoxOptions, GravityOptions, MachineOptions};
 use crate::output::OutputFile;
@@ -29,21 +31,39 @@ pub struct Arguments {
     #[command(flatten)]
     solver: GravityOptions,
     #[command(flatten)]
-    pub machine: MachineOptions,
+    machine: MachineOptions,
 }
 
-pub async fn execute(arguments: Arguments) -> Result<()> {
-    let input = arguments.density.display();
-    let unreadable = || format!("cannot read {input}");
-    let unwritable = || format!("cannot write {}", arguments.output.display());
-    let file = ArrayFile::open(&arguments.density).with_context(unreadable)?;
-    let output =
-        OutputFile::check(&arguments.output, &arguments.density).with_context(unwritable)?;
+impl Arguments {
+    fn unreadable(&self) -> String {
+        format!("cannot read {}", self.density.display())
+    }
 
-    let settings = arguments.solver.settings();
-    let pool = machine::open_pool(&arguments.machine, &settings).await?;
+    fn unwritable(&self) -> String {
+        format!("cannot write {}", self.output.display())
+    }
+}
+
+pub fn execute(arguments: Arguments) -> Result<()> {
+    let file = ArrayFile::open(&arguments.density).with_context(|| arguments.unreadable())?;
+    let output = OutputFile::check(&arguments.output, &arguments.density)
+        .with_context(|| arguments.unwritable())?;
+    if let Some(trace) = &arguments.machine.diagnostics.trace {
+        ensure!(absolute(trace)? != absolute(&arguments.output)?, "trace and output name one file");
+    }
+    let solve = async |pool: &Pool| solve(pool, &arguments, file, output).await;
+    on_machine(&arguments.machine, &arguments.solver.settings(), solve)
+}
+
+async fn solve(
+    pool: &Pool,
+    arguments: &Arguments,
+    file: ArrayFile,
+    output: OutputFile,
+) -> Result<()> {
+    let (input, settings) = (arguments.density.display(), arguments.solver.settings());
     let shape @ [nx, ny, nz] = file.shape();
-    let memory = FreeMemory::measure(&pool).await?;
+    let memory = FreeMemory::measure(pool).await?;
     ensure!(
         memory.holds(nx * ny * nz, ArraySolver::device_bytes(shape)),
         "the {nx} x {ny} x {nz} cells of {input} are too many for memory ({memory})"
@@ -52,10 +72,10 @@ pub async fn execute(arguments: Arguments) -> Result<()> {
     console::report("grid", format_args!("{nx} x {ny} x {nz} cells of width {cell_width:.6e}"));
 
     let (solver, density) = tokio::join!(
-        ArraySolver::new(&pool, shape, cell_width, settings),
+        ArraySolver::new(pool, shape, cell_width, settings),
         pool.cpu().compute(move || file.read())
     );
-    let (mut solver, density) = (solver?, density?.with_context(unreadable)?);
+    let (mut solver, density) = (solver?, density?.with_context(|| arguments.unreadable())?);
     let start = Instant::now();
     let gravity =
         solver.solve(density).await.with_context(|| format!("cannot solve for {input}"))?;
@@ -65,7 +85,7 @@ pub async fn execute(arguments: Arguments) -> Result<()> {
     let write = pool.cpu().compute(move || {
         output.write(|path| npy::write_stacked(path, &state::components(&gravity), shape))
     });
-    write.await?.with_context(unwritable)?;
+    write.await?.with_context(|| arguments.unwritable())?;
     console::report("wrote", arguments.output.display());
     Ok(())
 }

@@ -8,9 +8,11 @@ use anyhow::{Context, Result, ensure};
 use tigerlily_fmm::Solver;
 use tigerlily_mesh::{CELLS, Tree};
 use tigerlily_runtime::Pool;
+use tracing::{Instrument, info_span};
 
+use super::on_machine;
 use crate::accuracy::Errors;
-use crate::machine::{self, FreeMemory};
+use crate::machine::FreeMemory;
 use crate::options::{GridOptions, RunOptions};
 use crate::output::{RunFolder, Summary, Timing, Work, picture, plotfile};
 use crate::problems::Problem;
@@ -23,16 +25,32 @@ const PICTURE: &str = "slice00000.png";
 /// How far the mass on the grid may be from the exact solution's before the user is told.
 const MASS_TOLERANCE: f64 = 0.02;
 
-pub async fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<()> {
+pub fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<()> {
     let problem = Arc::<dyn Problem>::from(problem);
     let planned = match options.output.disable_output {
         true => vec![],
         false => vec![Path::new(PLOTFILE).join(plotfile::HEADER), PICTURE.into()],
     };
     let folder = RunFolder::check(&options.output, &options.problem_name(), &planned)?;
-    let pool = machine::open_pool(&options.machine, &options.solver.settings()).await?;
+    // A trace may go beside the results, whose folder is otherwise made last.
+    let trace_folder = options.machine.diagnostics.trace.as_deref().and_then(Path::parent);
+    if let Some(datadir) =
+        options.output.datadir.as_deref().filter(|&datadir| Some(datadir) == trace_folder)
+    {
+        std::fs::create_dir_all(datadir)
+            .with_context(|| format!("cannot create {}", datadir.display()))?;
+    }
+    let (machine, settings) = (options.machine.clone(), options.solver.settings());
+    on_machine(&machine, &settings, async |pool| run(pool, options, problem, folder).await)
+}
 
-    let tree = build_tree(&pool, options.grid, problem.clone()).await?;
+async fn run(
+    pool: &Pool,
+    options: RunOptions,
+    problem: Arc<dyn Problem>,
+    folder: RunFolder,
+) -> Result<()> {
+    let tree = build_tree(pool, options.grid, problem.clone()).await?;
     let (leaves, depth) = (tree.leaves().len(), tree.depth());
     let cells = leaves * CELLS;
     console::report(
@@ -47,7 +65,7 @@ pub async fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<(
         ));
     }
 
-    let (state, timing) = solve(&pool, &options, tree, problem.clone()).await?;
+    let (state, timing) = solve(pool, &options, tree, problem.clone()).await?;
     console::report("solve", format_args!("{timing}, at theta {}", options.solver.theta));
 
     let work = pool
@@ -108,12 +126,14 @@ async fn solve(
     let (mut solver, density) = (solver?, Arc::new(density?));
 
     let mut start = Instant::now();
-    let mut gravity = solver.solve_host(density.clone()).await?;
+    let mut gravity =
+        solver.solve_host(density.clone()).instrument(info_span!("solve", step = 0)).await?;
     if options.stop_step > 0 {
         start = Instant::now();
     }
-    for _ in 0..options.stop_step {
-        gravity = solver.solve_host_into(density.clone(), gravity).await?;
+    for step in 1..=options.stop_step {
+        let solve = solver.solve_host_into(density.clone(), gravity);
+        gravity = solve.instrument(info_span!("solve", step)).await?;
     }
     let timing = Timing::new(options.stop_step.max(1), density.len(), start.elapsed());
     Ok((State { tree, density, gravity }, timing))
@@ -147,6 +167,7 @@ mod tests {
     use tigerlily_fmm::SELF_POTENTIAL;
 
     use super::*;
+    use crate::machine;
     use crate::options::{Input, run_keys};
 
     /// Octo-Tiger prints the mean of |ρφ| over the box, and its φ leaves out a cell's own mass.

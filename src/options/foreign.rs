@@ -92,7 +92,6 @@ pub const REFUSED: &[Refused] = &[
     Refused::always("output", "named Silo dumps (results go to `datadir`)"),
     Refused::always("config_file", "nested input files (use `tigerlily run FILE`)"),
     Refused::always("cpu_share", "a fixed share for the CPU (see `spill`)"),
-    Refused::always("trace", "timelines of a run"),
 ];
 
 pub const HYDRO: &str = "hydrodynamics";

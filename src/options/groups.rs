@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use tigerlily_fmm::{Method, Settings};
 use tigerlily_mesh::{Domain, MAX_LEVEL};
 
-use super::values::{Switch, integer, length, switch};
+use super::values::{Switch, integer, length, number, switch};
 
 #[derive(Args, Clone, Debug)]
 #[command(rename_all = "snake_case", next_help_heading = "Run")]
@@ -156,6 +156,29 @@ pub struct MachineOptions {
     /// `busy`, or `never`
     #[arg(long, value_name = "NAME", default_value = "faster", ignore_case = true)]
     pub spill: SpillChoice,
+
+    #[command(flatten)]
+    pub diagnostics: DiagnosticOptions,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(rename_all = "snake_case", next_help_heading = "Diagnostics")]
+pub struct DiagnosticOptions {
+    /// Warn of any operation, or wait for a stream or for memory, that lasts this long
+    #[arg(long, value_name = "NUMBER", default_value_t = 10.0, value_parser = number(0.01..=1e9))]
+    pub stall_seconds: f64,
+
+    /// Write a timeline of the run, as Chrome trace JSON that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+
+    /// Serve tokio-console on the loopback address. It needs a build with the `console` feature
+    #[arg(long, default_value = "off", value_parser = switch)]
+    pub console: Switch,
+
+    /// The console's port, or 0 for any that is free
+    #[arg(long, value_name = "N", default_value_t = 6669, value_parser = integer(0..=u16::MAX))]
+    pub console_port: u16,
 }
 
 #[derive(Clone, Debug)]

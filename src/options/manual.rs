@@ -17,7 +17,7 @@ fn write_page(page: &mut String) -> fmt::Result {
         page,
         "Set an option as `key=value` in an [input file](program.md#input-files), or as \
          `--key=value` or `--key value`\non the command line, which overrides the file. \
-         `tigerlily gravity` takes `xscale` and the options under Gravity and Machine."
+         `tigerlily gravity` takes `xscale` and the options under Gravity, Machine and Diagnostics."
     )?;
     let keys = run_keys();
     let visible: Vec<_> = keys.get_arguments().filter(|key| !key.is_hide_set()).collect();

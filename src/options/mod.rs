@@ -14,8 +14,8 @@ pub mod values;
 use clap::{Arg, Args, Command};
 
 pub use groups::{
-    BoxOptions, DeviceChoice, GravityOptions, GridOptions, MachineOptions, OutputOptions,
-    RunOptions, SpillChoice,
+    BoxOptions, DeviceChoice, DiagnosticOptions, GravityOptions, GridOptions, MachineOptions,
+    OutputOptions, RunOptions, SpillChoice,
 };
 pub use input::Input;
 

@@ -137,7 +137,6 @@ fn a_faulty_flag_is_named() {
         "solid_sphere_ycenter=nan",
         "solid_sphere_rho_min=-1",
         "cpu_share=0.5",
-        "trace=trace.json",
         "restart_filename=chk00001",
     ] {
         let (key, _) = flag.split_once('=').unwrap();

@@ -14,8 +14,9 @@ use futures::future::try_join_all;
 use rayon::prelude::*;
 use tigerlily_kernels::Field;
 use tigerlily_runtime::Stream;
-use tokio::runtime::Handle;
+use tigerlily_runtime::observe::spawn_named;
 use tokio::task::JoinSet;
+use tracing::{Instrument, debug_span};
 
 pub(crate) use self::layout::Layout;
 use self::layout::Piece;
@@ -147,7 +148,7 @@ impl Pipeline {
             );
         }
         let results = device.compute(move || Results::new(recycled, cells));
-        let (valid, results) = futures::join!(self.run(sends), results);
+        let (valid, results) = futures::join!(self.run("fmm send", sends), results);
         if !valid? {
             return Err(device.compute(move || first_invalid::<OUTPUTS>(&values, layout)).await?);
         }
@@ -167,7 +168,7 @@ impl Pipeline {
         }
         // This may be the last handle, and freeing a large vector takes milliseconds.
         let freed = device.compute(move || drop(values));
-        let (finite, freed) = futures::join!(self.run(fetches), freed);
+        let (finite, freed) = futures::join!(self.run("fmm fetch", fetches), freed);
         freed?;
         if !finite? {
             return Err(Error::Overflow);
@@ -192,11 +193,12 @@ impl Pipeline {
     /// Runs each part's trips. Returns whether all found their values in order.
     async fn run(
         &mut self,
+        name: &str,
         trips: Vec<Vec<impl Future<Output = Result<bool>> + Send + 'static>>,
     ) -> Result<bool> {
         let mut parts = Vec::new();
         for (plan, trips) in self.plans.iter_mut().zip(trips) {
-            parts.push(run_in_turn(&mut plan.tasks, trips));
+            parts.push(run_in_turn(&mut plan.tasks, name, trips));
         }
         Ok(!try_join_all(parts).await?.contains(&false))
     }
@@ -205,13 +207,14 @@ impl Pipeline {
 /// Spawns `trips` in order, a few at a time. Returns whether all found their values in order.
 async fn run_in_turn(
     tasks: &mut JoinSet<Result<bool>>,
+    name: &str,
     trips: Vec<impl Future<Output = Result<bool>> + Send + 'static>,
 ) -> Result<bool> {
-    let tokio = Handle::try_current().map_err(|error| Error::Tasks(error.to_string()))?;
-    let mut trips = trips.into_iter();
+    let mut trips = trips.into_iter().enumerate();
     loop {
-        for trip in trips.by_ref().take(IN_FLIGHT - tasks.len()) {
-            tasks.spawn_on(trip, &tokio);
+        for (index, trip) in trips.by_ref().take(IN_FLIGHT - tasks.len()) {
+            let trip = trip.instrument(debug_span!("chunk", task = name, index).or_current());
+            spawn_named(tasks, name, trip).map_err(|error| Error::Tasks(error.to_string()))?;
         }
         let Some(joined) = tasks.join_next().await else { return Ok(true) };
         if !joined.map_err(|error| Error::Tasks(error.to_string()))?? {

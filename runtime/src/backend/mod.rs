@@ -7,6 +7,7 @@ pub(crate) mod cuda;
 pub(crate) mod host;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::Result;
 use crate::fault::Fate;
@@ -55,6 +56,21 @@ impl Streams {
     }
 }
 
+/// Which ends of an operation the device is to time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Timing {
+    None,
+    /// It starts when the timed operation before it ends, or else when it is submitted.
+    End,
+    Both,
+}
+
+/// When an operation ran, on the host's clock.
+pub(crate) struct Times {
+    pub start: Option<Instant>,
+    pub end: Instant,
+}
+
 /// Shows that this thread may call a driver, until it runs any other code that calls one.
 #[derive(Default)]
 pub(crate) struct Entered {
@@ -85,13 +101,13 @@ pub(crate) trait Driver: Send + Sync {
     /// Readies this thread for the calls that take an [`Entered`].
     fn enter(&self) -> Result<Entered>;
 
-    /// Appends a job to a stream.
+    /// Appends a job to a stream, to end `at`.
     ///
     /// # Safety
     ///
     /// The job's memory and function come from this driver and stay alive until it has finished.
     /// Every conflicting access to that memory is ordered before or after it.
-    unsafe fn enqueue(&self, _: &Entered, stream: usize, job: &Arc<Job>) -> Result<()>;
+    unsafe fn enqueue(&self, _: &Entered, at: Point, job: &Arc<Job>, timing: Timing) -> Result<()>;
 
     /// Records the event of `at`, which is the end of its stream's queue. A backend that is not
     /// polled calls [`Timeline::reap`] when the event fires, from another thread.
@@ -99,6 +115,14 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Holds back later work on `stream` until the event of `on`, as recorded now, has fired.
     fn wait(&self, stream: usize, on: Point) -> Result<()>;
+
+    /// Whether a job is known not to have started. A GPU does not tell.
+    fn is_unstarted(&self, _: &Job) -> bool {
+        false
+    }
+
+    /// The times of a finished job whose slot has not been used again.
+    fn times(&self, at: Point, job: &Job, timing: Timing, submitted: Instant) -> Option<Times>;
 
     /// Whether the event of `at` has fired.
     fn query(&self, at: Point) -> Result<bool>;

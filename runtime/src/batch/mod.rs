@@ -14,12 +14,16 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use asyncband::mutex::Mutex;
+use asyncband::oneshot;
+use asyncband::semaphore::Semaphore;
 use bytemuck::Pod;
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use self::porter::{Porter, Reply};
 use self::trip::Route;
 use crate::buffer::element_size;
+use crate::observe::{Desk, OwnTask, Want};
 use crate::{Buffer, Error, Permit, Pool, Result, Scheduler};
 
 /// Beyond this many bytes, a larger batch only adds latency.
@@ -44,7 +48,7 @@ pub struct Batch<I, O> {
 /// A batch leaves as soon as a stream is free for it, so batches grow only under load. The pool's
 /// [`Spill`](crate::Spill) policy may send one to the CPU.
 pub struct Batcher<I, O> {
-    queue: mpsc::Sender<Member<I, O>>,
+    queue: mpsc::UnboundedSender<Member<I, O>>,
     shared: Arc<Shared<I, O>>,
 }
 
@@ -57,7 +61,10 @@ struct Shared<I, O> {
     route: Arc<Route<I, O>>,
     scheduler: Scheduler,
     porter: Porter,
-    under_way: AtomicUsize,
+    /// The places in the queue that are free, and all that it has.
+    room: Semaphore,
+    places: usize,
+    desk: Arc<Desk>,
 }
 
 struct UnderWay<'a>(&'a AtomicUsize);
@@ -107,21 +114,25 @@ impl Pool {
         }
         let max_items = (staging.half().min(BATCH_BYTES) / bytes).clamp(1, self.max_batch());
         let route = Arc::new(Route { item_len, output_len, max_items, launch: Box::new(launch) });
-        let under_way = AtomicUsize::new(0);
-        let shared = Arc::new(Shared {
-            route,
-            scheduler: self.scheduler_with_depth(1),
-            porter: Porter::start()?,
-            under_way,
-        });
 
         // One more than the streams, so that a courier is left to find them all full.
         let couriers = self.devices().iter().map(|device| device.streams()).sum::<usize>();
         let couriers = couriers.min(MOST_COURIERS) + 1;
-        let (queue, members) = mpsc::channel(couriers * max_items);
+        let shared = Arc::new(Shared {
+            route,
+            scheduler: self.scheduler_with_depth(1),
+            porter: Porter::start()?,
+            room: Semaphore::new(couriers * max_items),
+            places: couriers * max_items,
+            desk: self.batches().open_desk(),
+        });
+        let (queue, members) = mpsc::unbounded_channel();
         let members = Arc::new(Mutex::new(members));
         for _ in 0..couriers {
-            self.spawn(shared.clone().courier(members.clone()))?;
+            self.spawn(
+                OwnTask::named("tigerlily courier"),
+                shared.clone().courier(members.clone()),
+            )?;
         }
         Ok(Batcher { queue, shared })
     }
@@ -138,26 +149,31 @@ impl<I: Pod + Send + Sync, O: Pod + Send + Sync> Batcher<I, O> {
     ///
     /// Dropping or forgetting the future affects no other item. This one may still run.
     pub async fn run(&self, item: Vec<I>) -> Result<Vec<O>> {
-        let Shared { route, under_way, porter, scheduler, .. } = &*self.shared;
+        self.shared.desk.waits.during(|| Want::amount(1), self.hand_in(item)).await
+    }
+
+    async fn hand_in(&self, item: Vec<I>) -> Result<Vec<O>> {
+        let Shared { route, porter, scheduler, room, places, desk } = &*self.shared;
         if item.len() != route.item_len {
             let problem = format!("an item has {} elements, not {}", route.item_len, item.len());
             return Err(Error::invalid_argument(problem));
         }
         let gone = || Error::fault("the batcher's courier has stopped");
-        let (reply, mut output) = oneshot::channel();
-        let output =
-            if under_way.load(Relaxed) == 0 && self.queue.capacity() == self.queue.max_capacity() {
-                let carry = self.shared.clone().carry(vec![Member { item, reply }]);
-                let errand = porter.errand(&scheduler.pool, Box::pin(carry));
-                poll_fn(|cx| {
-                    errand.poll(cx);
-                    Pin::new(&mut output).poll(cx)
-                })
-                .await
-            } else {
-                self.queue.send(Member { item, reply }).await.map_err(|_| gone())?;
-                output.await
-            };
+        let (reply, output) = oneshot::channel();
+        let mut output = output.into_future();
+        let output = if desk.under_way.load(Relaxed) == 0 && room.available_permits() == *places {
+            let carry = self.shared.clone().carry(vec![Member { item, reply }]);
+            let errand = porter.errand(&scheduler.pool, Box::pin(carry));
+            poll_fn(|cx| {
+                errand.poll(cx);
+                Pin::new(&mut output).poll(cx)
+            })
+            .await
+        } else {
+            room.acquire(1).await.forget();
+            self.queue.send(Member { item, reply }).map_err(|_| gone())?;
+            output.await
+        };
         output.map_err(|_| gone())?.0
     }
 }
@@ -170,12 +186,13 @@ impl<I, O> Batcher<I, O> {
 }
 
 impl<I: Pod + Send + Sync, O: Pod + Send + Sync> Shared<I, O> {
-    async fn courier(self: Arc<Self>, queue: Arc<Mutex<mpsc::Receiver<Member<I, O>>>>) {
+    async fn courier(self: Arc<Self>, queue: Arc<Mutex<mpsc::UnboundedReceiver<Member<I, O>>>>) {
         loop {
             let mut members = Vec::new();
             if queue.lock().await.recv_many(&mut members, self.route.max_items).await == 0 {
                 return;
             }
+            self.room.release(members.len());
             self.clone().carry(members).await;
         }
     }
@@ -188,8 +205,9 @@ impl<I: Pod + Send + Sync, O: Pod + Send + Sync> Shared<I, O> {
 
     /// A result for each item.
     async fn run_all(&self, items: Vec<Vec<I>>) -> Vec<Result<Vec<O>>> {
-        self.under_way.fetch_add(1, Relaxed);
-        let _under_way = UnderWay(&self.under_way);
+        self.scheduler.pool.batches().count(&self.desk, items.len());
+        self.desk.under_way.fetch_add(1, Relaxed);
+        let _under_way = UnderWay(&self.desk.under_way);
         let items = Arc::new(items);
         match self.run_together(items.clone()).await {
             Ok(staged) => self.route.unpack(Arc::try_unwrap(items), &staged).map(Ok).collect(),

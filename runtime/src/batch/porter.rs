@@ -11,9 +11,10 @@ use std::task::Context;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use asyncband::oneshot;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
+use crate::observe::OwnTask;
 use crate::{Pool, Result, background};
 
 const GRACE: Duration = Duration::from_millis(1);
@@ -50,7 +51,7 @@ impl Drop for Errand {
         let (task, pool) = &*self.0;
         let unfinished = task.lock().take();
         // If that fails, dropping the task tells its owner.
-        drop(unfinished.map(|task| pool.spawn(task)));
+        drop(unfinished.map(|task| pool.spawn(OwnTask::hidden(), task)));
     }
 }
 

@@ -1,9 +1,13 @@
 //! A device with a few kernels, and a way to run one test on every backend.
-#![allow(dead_code, unused_macros, reason = "each test binary uses a part")]
+#![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
+
+mod latch;
 
 use std::time::Duration;
 
 use tigerlily_runtime::*;
+
+pub use self::latch::Latch;
 
 pub const SOURCE: &str = r#"
 extern "C" __global__ void mix(const unsigned* from, unsigned* to, unsigned n, unsigned salt, unsigned cycles) {

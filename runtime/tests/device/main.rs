@@ -7,6 +7,7 @@ mod common;
 mod admission;
 mod batching;
 mod cancellation;
+mod counters;
 mod cuda;
 mod errors;
 mod executors;

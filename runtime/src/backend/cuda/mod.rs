@@ -11,9 +11,11 @@ mod function;
 mod image;
 mod nvrtc;
 mod probe;
+mod stopwatch;
 
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::time::Instant;
 use std::{mem, ptr};
 
 use cudarc::driver::CudaStream;
@@ -27,8 +29,9 @@ pub(crate) use self::function::Function;
 pub(crate) use self::image::Image;
 pub(crate) use self::probe::count;
 pub use self::probe::{GpuInfo, Survey, Version, survey};
+use self::stopwatch::{Edge, Stopwatch};
 use super::host::Claim;
-use super::{Driver, Entered, Point, Space, Streams};
+use super::{Driver, Entered, Point, Space, Streams, Times, Timing};
 use crate::fault::Fate;
 use crate::job::{Job, Op, Transfer};
 use crate::timeline::Timeline;
@@ -41,13 +44,16 @@ pub(crate) struct Cuda {
     /// `depth` for each stream.
     events: Vec<Handle<sys::CUevent_st>>,
     beacons: Option<Beacons>,
+    stopwatch: Stopwatch,
 }
 
 impl Cuda {
     pub fn open(gpu: Gpu, streams: Streams) -> Result<Self> {
         let _bound = gpu.bind()?;
         let (beacons, depth) = (Beacons::new(&gpu, streams.all()), streams.depth);
-        let mut cuda = Self { gpu, depth, streams: Vec::new(), events: Vec::new(), beacons };
+        let stopwatch = Stopwatch::new(&gpu, streams.all() * depth)?;
+        let mut cuda =
+            Self { gpu, depth, streams: Vec::new(), events: Vec::new(), beacons, stopwatch };
         for index in 0..streams.all() {
             let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             // The driver clamps this to the highest priority that it has.
@@ -93,7 +99,11 @@ impl Cuda {
     }
 
     fn event(&self, at: Point) -> sys::CUevent {
-        self.events[at.stream * self.depth + at.event(self.depth)].0
+        self.events[self.slot(at)].0
+    }
+
+    fn slot(&self, at: Point) -> usize {
+        at.stream * self.depth + at.event(self.depth)
     }
 
     fn allocate_device(&self, bytes: usize) -> Result<usize> {
@@ -199,15 +209,23 @@ impl Driver for Cuda {
         Ok(Entered { _pass: Some(self.gpu.bind()?) })
     }
 
-    unsafe fn enqueue(&self, _: &Entered, stream: usize, job: &Arc<Job>) -> Result<()> {
-        let stream = self.streams[stream].0;
+    unsafe fn enqueue(&self, _: &Entered, at: Point, job: &Arc<Job>, timing: Timing) -> Result<()> {
+        let stream = &self.streams[at.stream];
+        if timing == Timing::Both {
+            self.stopwatch.record(self.slot(at), Edge::Start, stream)?;
+        }
         // SAFETY: the caller vouches for the memory and the function, and the stream is ours.
         unsafe {
             match &job.op {
-                Op::Launch { function, shape, .. } => function.launch(stream, &job.args, shape),
+                Op::Launch { function, shape, .. } => function.launch(stream.0, &job.args, shape),
                 Op::Call { .. } => Err(Error::invalid_argument("a GPU cannot run a host form")),
-                op => job.transfer().map_or(Ok(()), |what| transfer(op, what, stream)),
+                op => job.transfer().map_or(Ok(()), |what| transfer(op, what, stream.0)),
             }
+        }?;
+        match timing {
+            Timing::None => Ok(()),
+            // The job is under way, and its memory must not be used again.
+            _ => self.stopwatch.record(self.slot(at), Edge::End, stream).map_err(Error::into_fault),
         }
     }
 
@@ -222,6 +240,10 @@ impl Driver for Cuda {
 
     fn wait(&self, stream: usize, on: Point) -> Result<()> {
         self.wait_for_event(self.streams[stream].0, self.event(on))
+    }
+
+    fn times(&self, at: Point, _: &Job, timing: Timing, submitted: Instant) -> Option<Times> {
+        self.stopwatch.read(self.slot(at), timing == Timing::Both, submitted)
     }
 
     fn query(&self, at: Point) -> Result<bool> {

@@ -1,13 +1,15 @@
 //! Running one operation on the host.
 
 use std::sync::Arc;
+use std::time::Instant;
 use std::{ptr, slice};
 
 use rayon::prelude::*;
 
 use crate::error::catch_panic;
 use crate::hazards::Access;
-use crate::job::{Job, Op, Transfer};
+use crate::job::{Job, Op, Outcome, Transfer};
+use crate::observe::TRACE_TARGET;
 use crate::param::Args;
 use crate::{Error, Param, Result};
 
@@ -38,7 +40,9 @@ impl Function {
 /// # Safety
 ///
 /// The job's memory is live host memory, and no conflicting access to it is running.
-pub(super) unsafe fn execute(job: &Job) {
+pub(super) unsafe fn execute(job: &Job) -> Outcome {
+    let _span = tracing::trace_span!(target: TRACE_TARGET, "host", name = job.name()).entered();
+    let start = Instant::now();
     let inherited = (job.accesses().iter())
         .filter(|(_, access)| *access != Access::Overwrite)
         .find_map(|(region, _)| region.allocation.poison.lock().cause(&region.bytes));
@@ -47,9 +51,7 @@ pub(super) unsafe fn execute(job: &Job) {
     for (region, _) in job.accesses().iter().filter(|(_, access)| access.writes()) {
         region.allocation.poison.lock().set(&region.bytes, failure.as_ref());
     }
-    if let Some(failure) = failure {
-        job.failure.get_or_init(|| Box::new(failure));
-    }
+    Outcome { ran: start..Instant::now(), failure }
 }
 
 /// # Safety

@@ -9,6 +9,7 @@ mod simulation;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use rayon::ThreadPool;
 
@@ -19,7 +20,7 @@ pub(crate) use self::poison::Poison;
 use self::queues::Queues;
 use self::schedule::Scheduler;
 use self::simulation::{Controls, Simulation};
-use super::{Driver, Entered, Point, Space, Streams};
+use super::{Driver, Entered, Point, Space, Streams, Times, Timing};
 use crate::fault::Fate;
 use crate::job::Job;
 use crate::timeline::Timeline;
@@ -113,8 +114,8 @@ impl Driver for Host {
         Ok(Entered::default())
     }
 
-    unsafe fn enqueue(&self, _: &Entered, stream: usize, job: &Arc<Job>) -> Result<()> {
-        self.push(stream, |queues| queues.enqueue(stream, job.clone()))
+    unsafe fn enqueue(&self, _: &Entered, at: Point, job: &Arc<Job>, _: Timing) -> Result<()> {
+        self.push(at.stream, |queues| queues.enqueue(at.stream, job.clone()))
     }
 
     fn record(&self, _: &Entered, at: Point, timeline: &Arc<Timeline>) -> Result<()> {
@@ -123,6 +124,15 @@ impl Driver for Host {
 
     fn wait(&self, stream: usize, on: Point) -> Result<()> {
         self.push(stream, |queues| queues.wait(stream, on))
+    }
+
+    fn is_unstarted(&self, job: &Job) -> bool {
+        !self.is_simulated() && !job.has_started.load(Relaxed)
+    }
+
+    fn times(&self, _: Point, job: &Job, _: Timing, _: Instant) -> Option<Times> {
+        let ran = &job.outcome.get()?.ran;
+        Some(Times { start: Some(ran.start), end: ran.end })
     }
 
     fn query(&self, at: Point) -> Result<bool> {

@@ -12,6 +12,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use rayon::ThreadPool;
@@ -77,9 +78,10 @@ impl Scheduler {
                 Some(Step::Run(job)) => {
                     drop(state);
                     ran = true;
+                    job.has_started.store(true, Relaxed);
                     // SAFETY: the job came through `Driver::enqueue`, and its stream has finished
                     // every earlier step and wait.
-                    unsafe { execute(&job) };
+                    job.end(unsafe { execute(&job) });
                 }
                 Some(Step::Reap(timeline)) => {
                     (0..state.busy.len()).for_each(|other| self.start(&mut state, other));

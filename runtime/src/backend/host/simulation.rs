@@ -125,15 +125,14 @@ impl Simulation {
     }
 
     fn run_job(&self, job: &Job, (factor, latency): (u32, Duration)) {
-        let took = self.workers.install(|| {
-            let start = Instant::now();
-            // SAFETY: the job came through `Driver::enqueue`, and its stream has finished every
-            // earlier step and wait.
-            unsafe { execute(job) };
-            start.elapsed()
-        });
+        // SAFETY: the job came through `Driver::enqueue`, and its stream has finished every
+        // earlier step and wait.
+        let mut outcome = self.workers.install(|| unsafe { execute(job) });
         if job.launch().is_some() {
+            let took = outcome.ran.end - outcome.ran.start;
             sleep(took.saturating_mul(factor.saturating_sub(1)).saturating_add(latency));
+            outcome.ran.end = Instant::now();
         }
+        job.end(outcome);
     }
 }
