@@ -1,4 +1,5 @@
-//! Makes each kind of stall on purpose, on a GPU if there is one, and ends by itself.
+//! Makes each kind of stall on purpose, on a GPU if there is one, and ends by itself. Only a call
+//! that blocks inside the driver cannot be had to order.
 //!
 //!     cargo run --release --example stall [SECONDS]
 //!
@@ -10,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use tigerlily_runtime::observe::spawn_named;
 use tigerlily_runtime::{
-    Buffer, Kernel, KernelDef, Needs, Out, Pool, Result, Shape, Source, Stream, Value,
+    Backend, Buffer, Kernel, KernelDef, Needs, Out, Pool, Result, Shape, Source, Stream, Value,
 };
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -124,6 +125,23 @@ impl Stage {
     }
 }
 
+/// A pool's only thread is kept busy, and a kernel waits for it.
+async fn no_thread(cpu: Pool, length: Duration) -> Result<()> {
+    let (quick, mut x) = (dawdle(&cpu, "quick").await?, cpu.cpu().zeroed(1).await?);
+    let hog = cpu.cpu().compute(move || std::thread::sleep(length));
+    tokio::try_join!(biased; hog, cpu.launch(&quick, (&mut x, 0))).map(drop)
+}
+
+/// A task is given the slot that it waits for, but is busy with something else.
+async fn unpolled(cpu: Pool, length: Duration) -> Result<()> {
+    let stream = cpu.stream();
+    let all = stream.reserve(Needs { operations: DEPTH, staging_bytes: 0 }).await?;
+    let mut one = Box::pin(stream.reserve_one());
+    tokio::select! { biased; _ = &mut one => {}, () = async {} => drop(all) }
+    sleep(length).await;
+    one.await.map(drop)
+}
+
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let seconds = std::env::args().nth(1).map_or(Ok(3), |text| text.parse());
@@ -138,7 +156,9 @@ async fn main() -> anyhow::Result<()> {
 
     let config = Pool::builder().gpus([0]).streams_per_gpu(5).urgent_streams(0).threads(4);
     let config = config.queue_depth(DEPTH).staging_bytes(BUDGET).device_bytes(BUDGET as u64);
-    let pool = config.stall_threshold(THRESHOLD).open().await?;
+    let config = config.stall_threshold(THRESHOLD);
+    let (pool, small) =
+        (config.clone().open().await?, config.backend(Backend::Cpu).threads(1).streams_per_gpu(1));
     let (slow, quick) = (dawdle(&pool, "slow").await?, dawdle(&pool, "quick").await?);
     let device = &pool.devices()[0];
     let (x, most) = (device.zeroed::<u32>(7).await?, device.scratch(BUDGET / 4 * 3).await?);
@@ -146,12 +166,12 @@ async fn main() -> anyhow::Result<()> {
 
     let mut streams: Vec<_> = (0..device.streams()).map(|_| device.stream()).collect();
     streams.sort_by_key(Stream::index);
+    let length = Duration::from_secs(seconds);
     let stage = |index: usize| -> Result<_> {
         let (stream, x) = (streams[index % streams.len()].clone(), x.slice(index..=index)?);
-        let (slow, quick, length) = (slow.clone(), quick.clone(), Duration::from_secs(seconds));
-        Ok(Stage { stream, x, slow, quick, length })
+        Ok(Stage { stream, x, slow: slow.clone(), quick: quick.clone(), length })
     };
-    let scenes: [(_, Pin<Box<dyn Future<Output = _> + Send>>); 7] = [
+    let scenes: [(_, Pin<Box<dyn Future<Output = _> + Send>>); 9] = [
         ("long kernel", Box::pin(stage(0)?.long_kernel())),
         ("other stream", Box::pin(stage(1)?.other_stream(stage(0)?.x))),
         ("long chain", Box::pin(stage(2)?.long_chain())),
@@ -159,6 +179,8 @@ async fn main() -> anyhow::Result<()> {
         ("backlog", Box::pin(stage(4)?.backlog())),
         ("no staging", Box::pin(stage(5)?.no_staging())),
         ("no memory", Box::pin(stage(6)?.no_memory(most))),
+        ("no thread", Box::pin(no_thread(small.clone().open().await?, length))),
+        ("unpolled", Box::pin(unpolled(small.open().await?, length))),
     ];
     let mut tasks = JoinSet::new();
     for (name, scene) in scenes {

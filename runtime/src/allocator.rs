@@ -98,14 +98,26 @@ impl Allocator {
 
     /// Returns a block of at least `bytes`, with whatever its last user left in it.
     pub async fn take(self: &Arc<Self>, bytes: usize, timeline: &Arc<Timeline>) -> Result<Block> {
-        self.waits
-            .during(|| Want::amount(bytes), self.take_after_draining(bytes, false, timeline))
-            .await
+        let in_use = self.usage().in_use;
+        match self.try_take(bytes, false, timeline).await {
+            Err(error) if could_fit(&error, in_use) => {}
+            taken => return taken,
+        }
+        let take = Box::pin(self.take_after_draining(bytes, false, timeline));
+        self.waits.during(|| Want::amount(bytes), take).await
     }
 
     /// As [`Allocator::take`], but waits its turn while other borrowers' blocks could make room.
     pub async fn borrow(self: &Arc<Self>, bytes: usize, timeline: &Arc<Timeline>) -> Result<Block> {
-        self.waits.during(|| Want::amount(bytes), self.borrow_in_turn(bytes, timeline)).await
+        if self.borrowers.try_lock().is_some() {
+            match self.try_take(bytes, true, timeline).await {
+                Err(Error::OutOfMemory { .. }) => {}
+                taken => return taken,
+            }
+        }
+        self.waits
+            .during(|| Want::amount(bytes), Box::pin(self.borrow_in_turn(bytes, timeline)))
+            .await
     }
 
     async fn borrow_in_turn(
@@ -113,12 +125,6 @@ impl Allocator {
         bytes: usize,
         timeline: &Arc<Timeline>,
     ) -> Result<Block> {
-        if self.borrowers.try_lock().is_some() {
-            match self.try_take(bytes, true, timeline).await {
-                Err(Error::OutOfMemory { .. }) => {}
-                taken => return taken,
-            }
-        }
         let _turn = self.borrowers.lock().await;
         loop {
             let (returned, borrowed) = (self.returned.notified(), self.usage().borrowed);

@@ -17,7 +17,7 @@ use crate::backend::{Driver, Streams};
 use crate::buffer::{Region, element_size};
 use crate::error::catch_panic;
 use crate::job::Job;
-use crate::observe::compute_span;
+use crate::observe::{Computed, compute_span};
 use crate::staging::Staging;
 use crate::timeline::Timeline;
 use crate::{Buffer, Kernel, KernelDef, Param, Result, Stream, background};
@@ -54,6 +54,7 @@ pub(crate) struct Inner {
     pub streams: Streams,
     pub memory: Arc<Allocator>,
     pub staging: Staging,
+    pub computed: Arc<Computed>,
     // Every worker writes this, so it keeps clear of the fields that every worker reads.
     pub rotation: CachePadded<AtomicUsize>,
 }
@@ -298,8 +299,9 @@ impl Device {
         F: FnOnce() -> T + Send + 'static,
     {
         let ((sender, receiver), span) = (oneshot::channel(), compute_span::<F>());
+        let computed = self.inner.computed.clone();
         self.inner.workers.spawn(move || {
-            drop(sender.send(span.in_scope(|| catch_panic("compute", work))));
+            drop(sender.send(span.in_scope(|| computed.count(|| catch_panic("compute", work)))));
         });
         receiver.await.unwrap_or_else(|_| Err(self.inner.timeline.fault()))
     }

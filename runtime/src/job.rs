@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::panic::Location;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -50,7 +49,7 @@ pub(crate) struct Job {
     pub op: Op,
     pub args: Args,
     /// Set when one of the CPU's threads takes it up.
-    pub has_started: AtomicBool,
+    pub started: OnceLock<Instant>,
     /// Set by the host's backend, before any later event fires.
     pub outcome: OnceLock<Box<Outcome>>,
 }
@@ -71,7 +70,7 @@ pub(crate) struct Transfer {
 impl Job {
     #[inline]
     pub fn new(op: Op, args: Args) -> Arc<Self> {
-        Arc::new(Self { op, args, has_started: false.into(), outcome: OnceLock::new() })
+        Arc::new(Self { op, args, started: OnceLock::new(), outcome: OnceLock::new() })
     }
 
     pub fn zero(to: &Region) -> Arc<Self> {

@@ -143,6 +143,7 @@ impl Config {
             timeline,
             streams,
             staging,
+            computed: Arc::default(),
             rotation: Default::default(),
         };
         Ok(Device { inner: Arc::new(inner) })

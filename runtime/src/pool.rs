@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use rayon::ThreadPool;
-use tracing::Instrument;
 
 use crate::buffer::Region;
 use crate::error::catch_panic;
@@ -192,11 +191,11 @@ impl Pool {
     ) -> Result<()> {
         let start = || open::threads("tigerlily-courier", self.cpu().threads().div_ceil(2).min(8));
         let couriers = self.0.couriers.get_or_init(start).clone()?;
-        let task = task.instrument(own.0.clone());
         let schedule = move |task: async_task::Runnable| {
             own.woken();
+            let span = own.0.clone();
             // A panic would otherwise end the process. It has dropped the task, which tells its waiters.
-            couriers.spawn_fifo(|| _ = catch_panic("task", || task.run()));
+            couriers.spawn_fifo(move || _ = catch_panic("task", || span.in_scope(|| task.run())));
         };
         let (runnable, handle) = async_task::spawn(task, schedule);
         runnable.schedule();

@@ -119,9 +119,21 @@ impl Stream {
         };
         let (mut pending, waiter) = Pending::bare(&**self.timeline());
         // SAFETY: the slot is given up below, and the caller vouches for the rest.
-        pending.point = Some(unsafe { self.submit(job, None, Some(waiter), |_| {}) }?);
-        slot.forget();
-        pending.await
+        let refusal = match unsafe { self.submit(job, None, Some(waiter), |_| {}) } {
+            Ok(point) => {
+                pending.point = Some(point);
+                slot.forget();
+                None
+            }
+            Err(error) => {
+                drop(slot);
+                Some(Box::new(error))
+            }
+        };
+        let Some(error) = refusal else { return pending.await };
+        // A task that retries for ever must still let its worker's others run.
+        tokio::task::coop::consume_budget().await;
+        Err(*error)
     }
 
     /// # Safety

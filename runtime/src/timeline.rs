@@ -128,7 +128,7 @@ impl Timeline {
 
     /// The kernels and the copies submitted so far.
     pub fn counts(&self) -> (u64, u64) {
-        let counts = self.tracks.iter().map(|track| track.lane.lock().books().counts());
+        let counts = self.tracks.iter().map(|t| (t.launches.load(Relaxed), t.copies.load(Relaxed)));
         counts.fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1))
     }
 
@@ -202,6 +202,7 @@ impl Timeline {
             unsafe { self.driver.enqueue(&entered, done, &job, stamp.timing) }?;
             let depth = lane.entries().len() + 1;
             lane.books().count(&job, &stamp, depth);
+            track.count(job.kind());
             let awaited = waiter.is_some();
             let waiters = waiter.take().map_or_else(SmallVec::new, |waiter| [waiter].into());
             lane.push(Entry { job: job.clone(), chain, waiters, stamp, context, failure: None });

@@ -1,8 +1,8 @@
 //! One stream's share of a [timeline](crate::timeline): what it holds, and how that retires.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::Error;
 use crate::job::Job;
 use crate::lane::Lane;
-use crate::observe::{Context, Ledger, Resource, Stamp, Waits};
+use crate::observe::{Context, Kind, Ledger, Resource, Stamp, Waits};
 use crate::slots::Slots;
 use crate::ticket::Waiter;
 
@@ -49,6 +49,9 @@ pub(crate) struct Track {
     pub awaiting: Arc<Waits>,
     /// Entries that have left the lane, but may still hold their resources.
     leaving: AtomicUsize,
+    /// These two change only under the lane's lock, and are read without it.
+    pub launches: AtomicU64,
+    pub copies: AtomicU64,
 }
 
 impl Track {
@@ -59,7 +62,19 @@ impl Track {
             lane: Lane::new(Ledger::new()),
             awaiting: Waits::shown(resource, "completion"),
             leaving: 0.into(),
+            launches: 0.into(),
+            copies: 0.into(),
         }
+    }
+
+    #[inline]
+    pub fn count(&self, kind: Kind) {
+        let counter = match kind {
+            Kind::Kernel => &self.launches,
+            Kind::CopyIn | Kind::CopyOut | Kind::Copy => &self.copies,
+            Kind::Zero | Kind::Foreign => return,
+        };
+        counter.store(counter.load(Relaxed) + 1, Relaxed);
     }
 
     pub fn is_letting_go(&self) -> bool {

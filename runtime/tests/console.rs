@@ -75,9 +75,9 @@ mod with_the_flag {
         assert_eq!(stream, same);
         let device = if rig.device.is_gpu() { "GPU 0" } else { "CPU" };
         let index = rig.streams[2].index().to_string();
-        let found =
-            ["type", "device", "stream", "depth", "head", "waiting"].map(|key| &*stream[key]);
-        assert_eq!(found, ["Stream", device, &index, "1", "hold", "1"]);
+        let found = ["type", "device", "stream", "depth", "head", "waiting", "state"]
+            .map(|key| &*stream[key]);
+        assert_eq!(found, ["Stream", device, &index, "1", "hold", "1", "busy"]);
         assert!(stream["age"].parse::<u64>().unwrap() > 0);
         let work = &launch.attributes["work"];
         assert!(work.starts_with(&format!("`hold` from {}:{line}", file!())), "{work}");

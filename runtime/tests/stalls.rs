@@ -4,13 +4,16 @@ mod common;
 
 use std::io;
 use std::sync::{Mutex, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use common::*;
 use tigerlily_runtime::observe::{Cause, Kind, Stall};
 use tigerlily_runtime::*;
 use tokio::time::sleep;
 use tracing::{Instrument, info_span};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
 
 const THRESHOLD: Duration = Duration::from_millis(200);
 
@@ -34,6 +37,7 @@ struct Case {
     id: String,
     rig: Rig,
     latch: Latch,
+    second: Latch,
     x: Buffer<u32>,
     y: Buffer<u32>,
 }
@@ -80,6 +84,7 @@ impl Case {
 impl Drop for Case {
     fn drop(&mut self) {
         self.latch.release();
+        self.second.release();
     }
 }
 
@@ -94,7 +99,7 @@ async fn run(backend: Backend, name: &str, test: impl AsyncFnOnce(&Case) -> Resu
         let rig = Rig::with(config.stall_threshold(THRESHOLD)).await?;
         let (x, y) = (rig.device.zeroed(4).await?, rig.device.zeroed(4).await?);
         let (id, latch) = (format!("{name}-{backend:?}"), Latch::new(&rig.device).await?);
-        let case = Case { id, rig, latch, x, y };
+        let case = Case { id, second: Latch::new(&rig.device).await?, rig, latch, x, y };
         test(&case).instrument(info_span!("case", id = %case.id)).await
     })
     .await;
@@ -124,6 +129,9 @@ on_cpu_and_gpu!(
     a_wait_for_another_stream,
     a_chain_gives_its_range,
     an_open_permit_is_not_blamed_on_its_kernel,
+    a_hang_after_a_wait_gets_its_own_warning,
+    a_hang_after_short_work_is_no_backlog,
+    a_task_that_is_not_polled,
     a_full_queue,
     exhausted_staging,
     exhausted_memory,
@@ -174,7 +182,55 @@ async fn an_open_permit_is_not_blamed_on_its_kernel(case: &Case) -> Result<()> {
     let mut permit = case.rig.streams[0].reserve(operations(2)).await?;
     case.rig.mix(&mut permit, &case.x, &mut case.y.clone(), 1)?;
     case.expect("open_chain", &["a permit has been left open", "`mix`"]).await;
+
+    // Once it is closed, the time for which it was open is not the kernel's either.
+    let open_for = case.rig.pool.snapshot().stalls[0].seconds;
+    permit.launch(&case.latch.kernel, (&mut case.x.clone(), case.latch.address()))?;
+    let snapshot = case.rig.pool.snapshot();
+    assert!(snapshot.devices[0].streams[case.rig.streams[0].index()].head_seconds < open_for);
     Ok(())
+}
+
+async fn a_hang_after_a_wait_gets_its_own_warning(case: &Case) -> Result<()> {
+    let second = &case.second;
+    case.hold().await?;
+    let args = (&mut case.x.clone(), second.address());
+    case.rig.streams[1].reserve_one().await?.launch(&second.kernel, args)?;
+    case.expect("other_stream", &[]).await;
+    let released = Instant::now();
+    case.latch.release();
+    until(|| case.warnings("long_operation").iter().any(|line| line.contains(&case.place(1))))
+        .await;
+    // The wait does not count, to within the time between two looks.
+    let stall = case.rig.pool.snapshot().stalls.remove(0);
+    assert!(stall.seconds < (released.elapsed() + 2 * THRESHOLD).as_secs_f64(), "{stall}");
+    Ok(())
+}
+
+async fn a_hang_after_short_work_is_no_backlog(case: &Case) -> Result<()> {
+    let args = (&mut case.y.clone(), case.second.address());
+    let start = Instant::now();
+    case.rig.streams[0].reserve_one().await?.launch(&case.second.kernel, args)?;
+    case.hold().await?;
+    sleep(THRESHOLD / 2).await;
+    case.second.release();
+    until(|| case.rig.streams[0].load() == 1).await;
+    if start.elapsed() < THRESHOLD {
+        case.expect("long_operation", &[]).await;
+        assert_eq!(case.warnings("").len(), 1);
+    }
+    Ok(())
+}
+
+async fn a_task_that_is_not_polled(case: &Case) -> Result<()> {
+    let stream = &case.rig.streams[0];
+    let all = stream.reserve(staged(0, Rig::STAGING)).await?;
+    let mut download = Box::pin(stream.download(&case.x));
+    assert!(futures::poll!(&mut download).is_pending());
+    drop(all);
+    case.expect("unpolled", &["has not been polled"]).await;
+    assert_eq!(case.warnings("").len(), 1);
+    download.await.map(drop)
 }
 
 async fn a_full_queue(case: &Case) -> Result<()> {
@@ -278,6 +334,27 @@ async fn a_starved_cpu_is_not_blamed_on_the_kernel() {
         until(|| case.warnings("long_operation").len() == case.rig.device.threads()).await;
         drop(case.mix(3).await?);
         case.expect("no_thread", &[&case.place(3), "`mix`", "one of the pool's threads"]).await;
+        Ok(())
+    })
+    .await;
+}
+
+/// The spans end on one of the pool's threads, whose subscriber is the global one.
+#[tokio::test]
+async fn spans_of_a_scoped_subscriber_end_there() {
+    run(SIM, "scoped", async |case| {
+        let scoped = tracing::Dispatch::new(tracing_subscriber::registry().with(LevelFilter::INFO));
+        let (gate, mut permit) =
+            (case.rig.streams[0].gate()?, case.rig.streams[0].reserve_one().await?);
+        let outer = tracing::dispatcher::with_default(&scoped, || {
+            let (outer, _inner) = (info_span!("outer").entered(), info_span!("inner").entered());
+            case.rig.mix(&mut permit, &case.x, &mut case.y.clone(), 1).map(|()| outer.id().unwrap())
+        })?;
+        let registry = scoped.downcast_ref::<tracing_subscriber::Registry>().unwrap();
+        assert!(registry.span(&outer).is_some());
+        drop(gate);
+        permit.finish()?.await?;
+        until(|| registry.span(&outer).is_none()).await;
         Ok(())
     })
     .await;

@@ -32,13 +32,8 @@ pub fn execute(options: RunOptions, problem: Box<dyn Problem>) -> Result<()> {
         false => vec![Path::new(PLOTFILE).join(plotfile::HEADER), PICTURE.into()],
     };
     let folder = RunFolder::check(&options.output, &options.problem_name(), &planned)?;
-    // A trace may go beside the results, whose folder is otherwise made last.
-    let trace_folder = options.machine.diagnostics.trace.as_deref().and_then(Path::parent);
-    if let Some(datadir) =
-        options.output.datadir.as_deref().filter(|&datadir| Some(datadir) == trace_folder)
-    {
-        std::fs::create_dir_all(datadir)
-            .with_context(|| format!("cannot create {}", datadir.display()))?;
+    if let Some(trace) = &options.machine.diagnostics.trace {
+        folder.make_room_for(trace, &planned)?;
     }
     let (machine, settings) = (options.machine.clone(), options.solver.settings());
     on_machine(&machine, &settings, async |pool| run(pool, options, problem, folder).await)

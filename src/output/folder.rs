@@ -35,6 +35,24 @@ impl RunFolder {
         Ok(folder)
     }
 
+    /// Checks that a `trace` is clear of the `planned` files. If it is to go beside them, this makes
+    /// their folder, which is otherwise made last.
+    pub fn make_room_for(&self, trace: &Path, planned: &[PathBuf]) -> Result<()> {
+        let (folder, absolute) = (std::path::absolute(&self.path)?, std::path::absolute(trace)?);
+        let ours = planned.iter().map(PathBuf::as_path).chain([Path::new(summary::FILE)]);
+        let mut tops = ours.filter_map(|file| file.components().next());
+        ensure!(
+            !folder.starts_with(&absolute)
+                && !tops.any(|top| absolute.starts_with(folder.join(top))),
+            "cannot write a trace to {}: the results go there",
+            trace.display()
+        );
+        if absolute.parent() == Some(&folder) {
+            fs::create_dir_all(folder).with_context(|| self.failure())?;
+        }
+        Ok(())
+    }
+
     /// Has `write` fill an empty folder, adds the summary, and moves it all into place. On failure,
     /// everything is as it was. Returns where the results are.
     pub fn write(

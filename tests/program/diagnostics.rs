@@ -7,7 +7,7 @@ use crate::sandbox::Sandbox;
 #[test]
 fn the_trace_and_the_table_agree_with_the_summary() {
     let sandbox = Sandbox::new();
-    let printed = sandbox.succeeds("run sphere.ini --datadir=out --trace=out/trace.json");
+    let printed = sandbox.succeeds("run sphere.ini --datadir=out --trace=./out/trace.json");
     let summary = sandbox.summary("out");
     let work = summary["work"].as_array().unwrap();
     let launches: u64 = work.iter().map(|work| work["launches"].as_u64().unwrap()).sum();
@@ -29,6 +29,12 @@ fn a_trace_replaces_only_a_trace() {
     sandbox.refuses("run small.ini --datadir=out --trace=trace.json", &["overwrite=on"]);
     sandbox.refuses("run small.ini --trace=small.ini", &["small.ini", "not an earlier trace"]);
     sandbox.refuses("run small.ini --trace=out", &["cannot write a trace to out"]);
+    for trace in ["new", "new/summary.json", "./new/plt00000"] {
+        sandbox.refuses(
+            &format!("run small.ini --datadir=new --trace={trace}"),
+            &["results go there"],
+        );
+    }
     sandbox.refuses("run small.ini --trace=missing/trace.json", &["missing/trace.json"]);
 }
 
@@ -36,8 +42,9 @@ fn a_trace_replaces_only_a_trace() {
 fn a_stall_is_a_warning_in_its_span() {
     let sandbox = Sandbox::new();
     let slow = "run sphere.ini --max_level=4 --device=cpu --threads=1 --disable_output";
-    let printed = sandbox.succeeds(&format!("{slow} --stall_seconds=0.01"));
-    let is_a_stall = |line: &str| line.contains("WARN solve{step=0}") && line.contains("`fmm_");
+    let printed = sandbox.succeeds(&format!("{slow} --stall_seconds=0.01 --trace=trace.json"));
+    let is_a_stall =
+        |line: &str| line.contains("WARN solve{step=0}") && line.contains("`fmm_leaves");
     assert!(printed.stderr.lines().any(is_a_stall), "{}", printed.stderr);
     sandbox.refuses("run small.ini --stall_seconds=0", &["stall_seconds"]);
 }

@@ -16,7 +16,6 @@ use tigerlily_kernels::Field;
 use tigerlily_runtime::Stream;
 use tigerlily_runtime::observe::spawn_named;
 use tokio::task::JoinSet;
-use tracing::{Instrument, debug_span};
 
 pub(crate) use self::layout::Layout;
 use self::layout::Piece;
@@ -210,10 +209,9 @@ async fn run_in_turn(
     name: &str,
     trips: Vec<impl Future<Output = Result<bool>> + Send + 'static>,
 ) -> Result<bool> {
-    let mut trips = trips.into_iter().enumerate();
+    let mut trips = trips.into_iter();
     loop {
-        for (index, trip) in trips.by_ref().take(IN_FLIGHT - tasks.len()) {
-            let trip = trip.instrument(debug_span!("chunk", task = name, index).or_current());
+        for trip in trips.by_ref().take(IN_FLIGHT - tasks.len()) {
             spawn_named(tasks, name, trip).map_err(|error| Error::Tasks(error.to_string()))?;
         }
         let Some(joined) = tasks.join_next().await else { return Ok(true) };

@@ -1,5 +1,6 @@
 //! The spans around an operation: its caller's, and its own, from which a trace is made.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Instant;
@@ -8,6 +9,7 @@ use tracing::field::Empty;
 use tracing::span::EnteredSpan;
 use tracing::{Span, trace_span};
 
+use super::HeldSpan;
 use crate::backend::Point;
 use crate::job::Job;
 use crate::timeline::Timeline;
@@ -31,9 +33,11 @@ pub(crate) struct Dependency {
 
 /// What only some operations have. Dropping it closes the operation's span.
 pub(crate) struct Context {
-    pub caller: Span,
-    own: Span,
+    pub caller: HeldSpan,
+    own: HeldSpan,
     pub after: Vec<Dependency>,
+    /// When one of those was last seen to hold it.
+    pub last_held: Cell<Option<Instant>>,
     pub ran: Option<Range<Instant>>,
 }
 
@@ -89,15 +93,17 @@ impl Submitting {
     pub fn context(&self, after: Vec<Dependency>) -> Option<Box<Context>> {
         let is_needed = self.is_traced() || !self.caller.is_disabled() || !after.is_empty();
         is_needed.then(|| {
-            let (caller, own) = (self.caller.clone(), self.own.clone());
-            Box::new(Context { caller, own, after, ran: None })
+            let (caller, own) =
+                (HeldSpan::new(self.caller.clone()), HeldSpan::new(self.own.clone()));
+            Box::new(Context { caller, own, after, last_held: Cell::new(None), ran: None })
         })
     }
 }
 
 /// For CPU work in a closure of type `F`, named after the function that holds it.
-pub(crate) fn compute_span<F>() -> Span {
-    trace_span!(target: TRACE_TARGET, "compute", name = function_name(std::any::type_name::<F>()))
+pub(crate) fn compute_span<F>() -> HeldSpan {
+    let path = std::any::type_name::<F>();
+    HeldSpan::new(trace_span!(target: TRACE_TARGET, "compute", name = function_name(path)))
 }
 
 fn function_name(path: &str) -> &str {

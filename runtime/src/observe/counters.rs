@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::inspect::lock_patiently;
 use super::{Kind, Resource, Waits};
 use crate::allocator::Allocator;
 use crate::{Device, Pool};
@@ -19,6 +21,10 @@ pub struct Counters {
     pub seconds: f64,
     /// The GPUs, and then the CPU.
     pub devices: Vec<DeviceCounters>,
+    /// How many closures of [`Device::compute`] have run, on any device,
+    pub closures: u64,
+    /// and their time.
+    pub closure_seconds: f64,
     /// Over all its batchers.
     pub batches: BatchCounters,
 }
@@ -49,11 +55,13 @@ pub struct WorkCounters {
     pub name: Arc<str>,
     /// How many were submitted.
     pub count: u64,
+    /// How many of them have finished.
+    pub finished: u64,
     /// How much they moved, if they are copies.
     pub bytes: u64,
     /// How many were timed. A GPU times only a sample of short operations, unless they are traced.
     pub timed: u64,
-    /// Their time on the device: an estimate, unless all were timed.
+    /// The time of those that have finished: an estimate, unless all were timed.
     pub seconds: f64,
 }
 
@@ -103,22 +111,32 @@ impl DeviceCounters {
 
     fn of(device: &Device) -> Self {
         let (mut sums, mut streams) = (BTreeMap::new(), Vec::new());
+        let mut deadline = None;
         for track in &device.inner.timeline.tracks {
-            let mut lane = track.lane.lock();
+            let Some(mut lane) = lock_patiently(track, &mut deadline) else {
+                streams.push(StreamCounters {
+                    operations: track.lane.pushed(),
+                    seconds: 0.0,
+                    peak_depth: 0,
+                });
+                continue;
+            };
             let (operations, ledger, mut on_stream) = (lane.tail(), lane.books(), 0.0);
             for row in ledger.rows.iter().filter(|row| row.count > 0) {
                 let (kind, name, seconds) =
-                    (row.kind, &row.name, row.mean_seconds() * row.count as f64);
+                    (row.kind, &row.name, row.mean_seconds() * row.finished as f64);
                 let none = || WorkCounters {
                     kind,
                     name: name.clone(),
                     count: 0,
+                    finished: 0,
                     bytes: 0,
                     timed: 0,
                     seconds: 0.0,
                 };
                 let sum = sums.entry((kind, name.clone())).or_insert_with(none);
                 sum.count += row.count;
+                sum.finished += row.finished;
                 sum.bytes += row.bytes;
                 sum.timed += row.timed;
                 sum.seconds += seconds;
@@ -147,12 +165,34 @@ impl PoolCounters {
 
 impl Pool {
     /// Launches and time for each kernel, and the use of each device, stream and memory pool.
+    /// A stream that is stuck [in the driver](super::Cause::Driver) is left out.
     pub fn counters(&self) -> Counters {
+        let computed = self.all_devices().iter().map(|device| &device.inner.computed);
         Counters {
+            closures: computed.clone().map(|computed| computed.closures.load(Relaxed)).sum(),
+            closure_seconds: computed
+                .map(|computed| computed.nanoseconds.load(Relaxed) as f64 / 1e9)
+                .sum(),
             seconds: self.age().as_secs_f64(),
             devices: self.all_devices().iter().map(DeviceCounters::of).collect(),
             batches: self.batches().sizes.lock().clone(),
         }
+    }
+}
+
+/// The closures that a device has computed.
+#[derive(Default)]
+pub(crate) struct Computed {
+    closures: AtomicU64,
+    nanoseconds: AtomicU64,
+}
+
+impl Computed {
+    pub fn count<T>(&self, closure: impl FnOnce() -> T) -> T {
+        let (start, output) = (Instant::now(), closure());
+        self.closures.fetch_add(1, Relaxed);
+        self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        output
     }
 }
 

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use tracing::Span;
-
 use super::ledger::Past;
 use super::{
-    Dependency, DeviceState, Ledger, MemoryState, Operation, Snapshot, Stamp, StreamState, Work,
+    Dependency, DeviceState, HeldSpan, Ledger, MemoryState, Operation, Snapshot, Stamp,
+    StreamState, Work,
 };
 use crate::allocator::Allocator;
+use crate::lane::Locked;
 use crate::timeline::Timeline;
 use crate::track::{Entry, Track};
 use crate::{Device, Pool};
@@ -47,10 +47,14 @@ impl Subject {
     pub(super) fn state(&self, wanted: impl Fn(&Track) -> bool) -> Option<DeviceState> {
         let (timeline, now) = (self.timeline.upgrade()?, Instant::now());
         let [staging, memory] = self.pools.each_ref().map(|(pool, budget)| {
-            pool.upgrade().map_or_else(MemoryState::default, |pool| MemoryState {
-                bytes_in_use: pool.usage().in_use,
-                budget: *budget,
-                waiting: pool.waits.oldest(now),
+            pool.upgrade().map_or_else(MemoryState::default, |pool| {
+                let (waiting, unpolled) = pool.waits.first(now);
+                MemoryState {
+                    bytes_in_use: pool.usage().in_use,
+                    budget: *budget,
+                    waiting,
+                    unpolled,
+                }
             })
         });
         let mut deadline = None;
@@ -68,29 +72,43 @@ impl Subject {
     }
 }
 
-fn stream_state(timeline: &Timeline, track: &Track, deadline: &mut Option<Instant>) -> StreamState {
+/// Waits for all of a device's lanes together for no longer than [`PATIENCE`].
+pub(super) fn lock_patiently<'a>(
+    track: &'a Track,
+    deadline: &mut Option<Instant>,
+) -> Option<Locked<'a, Entry, Ledger>> {
     let now = Instant::now();
+    let patiently = || track.lane.try_lock_until(*deadline.get_or_insert(now + PATIENCE));
+    track.lane.try_lock_until(now).or_else(patiently)
+}
+
+fn stream_state(timeline: &Timeline, track: &Track, deadline: &mut Option<Instant>) -> StreamState {
+    let (now, slots) = (Instant::now(), &track.slots);
+    let (waiting, unpolled) = slots.waits.first(now);
     let mut state = StreamState {
-        slots: track.slots.depth,
-        slots_taken: track.slots.taken(),
-        waiting: track.slots.waits.oldest(now),
+        slots: slots.depth,
+        slots_taken: slots.taken(),
+        waiting,
+        unpolled,
         ..StreamState::default()
     };
-    let patiently = || track.lane.try_lock_until(*deadline.get_or_insert(now + PATIENCE));
-    let Some(mut lane) = track.lane.try_lock_until(now).or_else(patiently) else {
+    let Some(mut lane) = lock_patiently(track, deadline) else {
         return StreamState { is_in_driver: true, ..state };
     };
     let is_pending =
         |after: &Dependency| after.on.seq > timeline.tracks[after.on.stream].lane.retired();
     state.queue = lane.entries().map(|entry| queued(entry, is_pending, now)).collect();
-    let ledger = &*lane.books();
+    let is_open = !state.queue.is_empty() && lane.first_mark().is_none();
+    let ledger = lane.books();
+    if is_open {
+        ledger.last_open = Some(now);
+    }
+    let closed = ledger.last_open.filter(|_| !is_open);
     state.recent = ledger.recent.iter().map(|past| finished(past, ledger, now)).collect();
     let last_retired = ledger.recent.back().map(|past| past.retired);
 
     let Some(Entry { stamp: head, job, .. }) = lane.entries().next() else { return state };
     state.is_head_unstarted = timeline.driver.is_unstarted(job);
-    state.head_seconds =
-        (now - last_retired.map_or(head.submitted, |at| at.max(head.submitted))).as_secs_f64();
     state.before_event = lane.first_mark().map(|mark| {
         // A wait that a later operation put on the stream may have landed before these.
         let may_hold = |entry: &&Entry| {
@@ -100,6 +118,14 @@ fn stream_state(timeline: &Timeline, track: &Track, deadline: &mut Option<Instan
             lane.entries().filter(may_hold).map(|entry| entry.stamp.seq).fold(mark, u64::max);
         (last + 1 - head.seq) as usize
     });
+    let at_head = last_retired.map_or(head.submitted, |at| at.max(head.submitted));
+    let let_go = (lane.entries().zip(state.at_head()))
+        .filter(|(_, operation)| operation.waits_for.is_empty())
+        .filter_map(|(entry, _)| entry.context.as_ref()?.last_held.get());
+    let free_since =
+        let_go.chain(closed).chain(job.started.get().copied()).fold(at_head, Instant::max);
+    state.head_queued_seconds = (at_head - head.submitted).as_secs_f64();
+    state.head_seconds = (now - free_since).as_secs_f64();
     state
 }
 
@@ -110,11 +136,14 @@ fn dependencies(entry: &Entry) -> &[Dependency] {
 fn queued(entry: &Entry, is_pending: impl Fn(&Dependency) -> bool, now: Instant) -> Operation {
     let mut operation = operation(&entry.stamp, entry.job.work(), now);
     operation.span =
-        entry.context.as_ref().map_or_else(Span::none, |context| context.caller.clone());
+        entry.context.as_ref().map_or_else(HeldSpan::none, |context| context.caller.clone());
     for after in dependencies(entry) {
         let streams =
             if is_pending(after) { &mut operation.waits_for } else { &mut operation.waited_for };
         streams.push(after.on.stream);
+    }
+    if let Some(context) = entry.context.as_ref().filter(|_| !operation.waits_for.is_empty()) {
+        context.last_held.set(Some(now));
     }
     operation
 }
@@ -134,7 +163,7 @@ fn operation(stamp: &Stamp, work: Work, now: Instant) -> Operation {
         number: stamp.seq,
         work,
         task: stamp.task.map(|task| task.to_string()),
-        span: Span::none(),
+        span: HeldSpan::none(),
         age_seconds: (now - stamp.submitted).as_secs_f64(),
         device_seconds: None,
         waits_for: Vec::new(),

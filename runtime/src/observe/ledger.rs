@@ -1,7 +1,7 @@
 //! What a stream has done. It lives under the lane's lock, so keeping it costs no atomics.
 //!
 //! Timing an operation on a GPU takes half as long as launching it. So a stream times its first few
-//! of each name, those that take long, and a random sample of the rest.
+//! of each name, all of a name whose mean is long, and a random sample of the rest.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -45,6 +45,7 @@ pub(super) struct Row {
     pub kind: Kind,
     pub name: Arc<str>,
     pub count: u64,
+    pub finished: u64,
     pub bytes: u64,
     pub timed: u64,
     weight: f64,
@@ -56,8 +57,9 @@ pub(super) struct Row {
 
 impl Row {
     fn new(kind: Kind, name: Arc<str>) -> Self {
-        let (count, bytes, timed, weight, weighted_seconds, untimed, gap) = Default::default();
-        Self { kind, name, count, bytes, timed, weight, weighted_seconds, untimed, gap }
+        let (count, finished, bytes, timed, weight, weighted_seconds, untimed, gap) =
+            Default::default();
+        Self { kind, name, count, finished, bytes, timed, weight, weighted_seconds, untimed, gap }
     }
 
     pub fn mean_seconds(&self) -> f64 {
@@ -66,6 +68,7 @@ impl Row {
 
     fn draw_gap(&self, rng: &mut Rng) -> u16 {
         let affordable = (SECONDS_PER_TIMING / self.mean_seconds()).min(LONGEST_GAP);
+        let affordable = if self.timed == 0 { 1.0 } else { affordable };
         let period = (affordable as u64).min(self.count / ALWAYS_TIMED).max(1) as u16;
         rng.u16(..2 * period - 1)
     }
@@ -87,6 +90,8 @@ pub(crate) struct Ledger {
     last_kernel: u16,
     pub(super) recent: VecDeque<Past>,
     pub(super) peak_depth: usize,
+    /// When the stream was last seen with operations that no event followed.
+    pub(super) last_open: Option<Instant>,
     /// When the last timed operation ended.
     last_end: Option<Instant>,
     rng: Rng,
@@ -101,18 +106,10 @@ impl Ledger {
             last_kernel: Kind::Kernel as u16,
             recent: VecDeque::new(),
             peak_depth: 0,
+            last_open: None,
             last_end: None,
             rng: Rng::new(),
         }
-    }
-
-    /// The kernels and the copies submitted so far.
-    pub fn counts(&self) -> (u64, u64) {
-        self.rows.iter().fold((0, 0), |(kernels, copies), row| match row.kind {
-            Kind::Kernel => (kernels + row.count, copies),
-            Kind::CopyIn | Kind::CopyOut | Kind::Copy => (kernels, copies + row.count),
-            Kind::Zero | Kind::Foreign => (kernels, copies),
-        })
     }
 
     #[inline]
@@ -178,8 +175,9 @@ impl Ledger {
             let times = (stamp.timing != Timing::None).then(|| ran(entry, before)).flatten();
             self.last_end = times.as_ref().map(|times| times.end).or(before);
             let ran = times.as_ref().map(|times| times.end - times.start);
+            let row = &mut self.rows[usize::from(stamp.row)];
+            row.finished += 1;
             if let Some(ran) = ran {
-                let row = &mut self.rows[usize::from(stamp.row)];
                 row.timed += 1;
                 row.weight += f64::from(stamp.weight);
                 row.weighted_seconds += f64::from(stamp.weight) * ran.as_secs_f64();

@@ -17,6 +17,7 @@ mod ledger;
 mod monitor;
 mod resource;
 mod snapshot;
+mod span;
 mod stall;
 mod table;
 mod tasks;
@@ -29,7 +30,7 @@ pub(crate) use self::context::{Context, Dependency, Submitting, TRACE_TARGET, co
 pub use self::counters::{
     BatchCounters, Counters, DeviceCounters, PoolCounters, StreamCounters, WorkCounters,
 };
-pub(crate) use self::counters::{Batches, Desk};
+pub(crate) use self::counters::{Batches, Computed, Desk};
 pub(crate) use self::inspect::Subject;
 pub(crate) use self::ledger::{Ledger, Stamp};
 pub(crate) use self::monitor::Monitor;
@@ -37,8 +38,10 @@ pub(crate) use self::resource::Resource;
 pub use self::snapshot::{
     DeviceState, Kind, MemoryState, Operation, Snapshot, StreamState, Waiting, Work,
 };
+pub use self::span::HeldSpan;
+pub(crate) use self::span::current_subscriber;
 pub use self::stall::{Cause, Stall};
+pub(crate) use self::tasks::OwnTask;
 pub use self::tasks::spawn_named;
-pub(crate) use self::tasks::{OwnTask, current_subscriber, with_subscriber_of};
 pub use self::trace::TraceFile;
 pub(crate) use self::waits::{Wait, Waits, Want};

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tracing::{Span, dispatcher};
+use tracing::dispatcher;
 
 use super::resource::publish;
-use super::{Batches, Cause, DeviceState, Stall, Subject, current_subscriber, with_subscriber_of};
+use super::{Batches, Cause, DeviceState, HeldSpan, Stall, Subject, current_subscriber};
 use crate::timeline::Timeline;
 use crate::track::Track;
 use crate::{Device, Error, Result};
@@ -24,7 +24,7 @@ pub(crate) struct Monitor {
     batches: Arc<Batches>,
 }
 
-/// A stall's stream, and either its cause or the number of the operation at the head.
+/// A stall's stream, its cause, and the number of the operation at the head if that is to blame.
 type Key = (Option<usize>, &'static str, u64);
 
 /// What the last look at a device found, so that each stall is reported once.
@@ -98,7 +98,7 @@ impl Memory {
             let (since, _) =
                 self.in_driver.entry(stream).or_insert((Instant::now(), pushed(stream)));
             let stuck = Some(since.elapsed()).filter(|&stuck| stuck >= threshold)?;
-            Some(state.on_stream(stream, Cause::Driver, stuck.as_secs_f64()))
+            Some(state.stall(Some(stream), Cause::Driver, stuck.as_secs_f64()))
         };
         (0..state.streams.len()).filter(|&stream| is_locked(stream)).filter_map(stall).collect()
     }
@@ -120,21 +120,17 @@ impl Memory {
                 if stall.cause == Cause::Backlog {
                     return head.number > delayed;
                 }
-                key = (stall.stream, "head", head.number);
+                key.2 = head.number;
             }
-            self.stalls.insert(key);
-            !known.contains(&key)
+            self.stalls.insert(key) && !known.contains(&key)
         });
         stalls
     }
 }
 
 fn warn(stall: &Stall) {
-    let span = stall.span().cloned().unwrap_or_else(Span::none);
-    let cause = stall.cause.name();
-    with_subscriber_of(&span, || {
-        tracing::warn!(target: "tigerlily::stall", parent: span.id(), cause, "{stall}");
-    });
+    let warn = || tracing::warn!(target: "tigerlily::stall", cause = stall.cause.name(), "{stall}");
+    stall.span().unwrap_or(&HeldSpan::none()).in_whole_scope(warn);
 }
 
 /// Updates the attributes that the console shows, and has long waits show themselves.
@@ -153,8 +149,14 @@ fn show(subject: &Subject, timeline: &Timeline, state: &DeviceState, tick: Durat
                 format!("{}..{}", first.work.name.escape_debug(), last.work.name.escape_debug())
             }
         };
+        let doing = match state.diagnose(stream) {
+            None => "idle",
+            Some(Cause::LongOperation | Cause::LongChain) => "busy",
+            Some(cause) => cause.name(),
+        };
         publish!(
             track.awaiting.resource,
+            state = doing,
             device = device,
             stream = index,
             depth = stream.queue.len(),

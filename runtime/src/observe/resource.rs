@@ -3,19 +3,18 @@
 //! It finds a span's parents among those that the thread has entered. It also keeps each span for a
 //! while after its end, so a stream is a resource and an operation is not.
 
-use tracing::{Span, trace, trace_span};
+use tracing::{trace, trace_span};
 
-use super::{Want, with_subscriber_of};
+use super::{HeldSpan, Want};
 
 /// A stream, a memory pool or a batcher. With no subscriber for it, it is nothing.
 #[derive(Clone)]
-pub(crate) struct Resource(Span);
+pub(crate) struct Resource(HeldSpan);
 
 impl Resource {
     pub fn new(concrete_type: &'static str) -> Self {
-        Self(
-            trace_span!(target: "tigerlily", parent: None, "runtime.resource", concrete_type, kind = "Device"),
-        )
+        let span = trace_span!(target: "tigerlily", parent: None, "runtime.resource", concrete_type, kind = "Device");
+        Self(HeldSpan::new(span))
     }
 
     #[inline]
@@ -24,11 +23,11 @@ impl Resource {
     }
 
     pub(super) fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        with_subscriber_of(&self.0, || self.0.in_scope(work))
+        self.0.in_scope(work)
     }
 
     /// Shows that the current task waits for this, until the span is dropped.
-    pub(super) fn async_op(&self, source: &'static str, want: &Want) -> Span {
+    pub(super) fn async_op(&self, source: &'static str, want: &Want) -> HeldSpan {
         const STATE: &str = "runtime::resource::async_op::state_update";
         self.in_scope(|| {
             let op = trace_span!("runtime.resource.async_op", source, inherits_child_attrs = false);
@@ -39,7 +38,7 @@ impl Resource {
                     None => trace!(target: STATE, amount = want.amount),
                 }
             });
-            op
+            HeldSpan::new(op)
         })
     }
 }

@@ -5,9 +5,8 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
-use tracing::Span;
 
-use super::Stall;
+use super::{HeldSpan, Stall};
 
 /// What a pool is doing, from [`Pool::snapshot`](crate::Pool::snapshot). Streams are read one after
 /// another, while work goes on.
@@ -48,14 +47,18 @@ pub struct StreamState {
     pub queue: Vec<Operation>,
     /// How many of them the first event covers, or `None` if no event follows them yet.
     pub before_event: Option<usize>,
-    /// For how long the first has been first.
+    /// For how long the first was queued before it became first.
+    pub head_queued_seconds: f64,
+    /// For how long it has been first, or has been free to run if it had to wait after that.
     pub head_seconds: f64,
     /// The first is known not to have started. Only the CPU can tell.
     pub is_head_unstarted: bool,
     /// Up to 16 that have finished, oldest first.
     pub recent: Vec<Operation>,
-    /// Who waits for slots.
+    /// Who waits for slots,
     pub waiting: Option<Waiting>,
+    /// and who has been woken from that, but not polled.
+    pub unpolled: Option<Waiting>,
     /// A thread has been in the driver for so long that `queue` and `recent` could not be read.
     pub is_in_driver: bool,
 }
@@ -68,8 +71,10 @@ pub struct MemoryState {
     pub bytes_in_use: u64,
     /// The configured limit.
     pub budget: Option<u64>,
-    /// Who waits for some.
+    /// Who waits for some,
     pub waiting: Option<Waiting>,
+    /// and who has been woken from that, but not polled.
+    pub unpolled: Option<Waiting>,
 }
 
 /// The tasks that wait for one thing, and the first in line.
@@ -86,9 +91,8 @@ pub struct Waiting {
     pub amount: usize,
     /// What it would submit, if it has said.
     pub work: Option<Work>,
-    /// The span that it waits in. It serialises as its name.
-    #[serde(serialize_with = "span_name")]
-    pub span: Span,
+    /// The span that it waits in.
+    pub span: HeldSpan,
 }
 
 /// Something that was submitted to a stream.
@@ -102,9 +106,8 @@ pub struct Operation {
     pub work: Work,
     /// The id of the tokio task that submitted it.
     pub task: Option<String>,
-    /// The span that it was submitted in, until it finishes. It serialises as its name.
-    #[serde(serialize_with = "span_name")]
-    pub span: Span,
+    /// The span that it was submitted in, until it finishes.
+    pub span: HeldSpan,
     /// Since it was submitted.
     pub age_seconds: f64,
     /// How long it ran on the device, if it has finished and was timed.
@@ -169,10 +172,6 @@ impl fmt::Display for Work {
         }
         self.location.map_or(Ok(()), |location| write!(f, " from {location}"))
     }
-}
-
-fn span_name<S: Serializer>(span: &Span, serializer: S) -> Result<S::Ok, S::Error> {
-    span.metadata().map(|metadata| metadata.name()).serialize(serializer)
 }
 
 fn location<S: Serializer>(at: &Option<&Location<'_>>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use tracing::Span;
 
-use super::{DeviceState, MemoryState, Operation, StreamState, Waiting};
+use super::{DeviceState, HeldSpan, MemoryState, Operation, StreamState, Waiting};
 
 /// The most runs of like operations that a message lists.
 const LISTED: usize = 8;
@@ -77,6 +76,8 @@ pub enum Cause {
         /// [`Config::device_bytes`](crate::Config::device_bytes).
         budget: Option<u64>,
     },
+    /// A task has been woken from a wait for slots or memory, and its executor has not polled it.
+    Unpolled,
     /// A thread is stuck in a call to the driver. Only warnings have this cause: a snapshot cannot
     /// tell for how long, and sets [`StreamState::is_in_driver`].
     Driver,
@@ -95,13 +96,17 @@ impl Cause {
             Self::FullQueue { .. } => "full_queue",
             Self::Staging { .. } => "staging",
             Self::Memory { .. } => "memory",
+            Self::Unpolled => "unpolled",
             Self::Driver => "driver",
         }
     }
 
     /// Whether it is tasks that are stalled, and not operations.
     pub(super) fn is_admission(&self) -> bool {
-        matches!(self, Self::FullQueue { .. } | Self::Staging { .. } | Self::Memory { .. })
+        matches!(
+            self,
+            Self::FullQueue { .. } | Self::Staging { .. } | Self::Memory { .. } | Self::Unpolled
+        )
     }
 }
 
@@ -116,40 +121,45 @@ impl DeviceState {
     pub(super) fn stalls(&self, threshold: Duration) -> Vec<Stall> {
         let threshold = threshold.as_secs_f64();
         let mut stalls = Vec::new();
-        for (index, stream) in self.streams.iter().enumerate() {
-            let full = stream.waiting.as_ref().map(|waiting| {
-                let reserved = stream.slots_taken.saturating_sub(stream.queue.len());
-                (Cause::FullQueue { slots: stream.slots, reserved }, waiting.seconds)
-            });
-            let found = self.diagnose(stream, threshold).into_iter().chain(full);
-            let stalled =
-                found.filter(|(_, seconds)| *seconds >= threshold && !stream.is_in_driver);
-            stalls.extend(stalled.map(|(cause, seconds)| self.on_stream(index, cause, seconds)));
-        }
-        let MemoryState { bytes_in_use, budget, .. } = self.staging;
-        let staging = (Cause::Staging { bytes_in_use, budget }, &self.staging.waiting);
-        let MemoryState { bytes_in_use, budget, .. } = self.memory;
-        for (cause, waiting) in
-            [staging, (Cause::Memory { bytes_in_use, budget }, &self.memory.waiting)]
-        {
-            let seconds = waiting.as_ref().map(|waiting| waiting.seconds);
-            if let Some(seconds) = seconds.filter(|&seconds| seconds >= threshold) {
-                let (device, waiting) = (self.name.clone(), waiting.clone());
-                let (stream, unfinished, behind) = Default::default();
-                stalls.push(Stall { cause, device, stream, seconds, unfinished, behind, waiting });
+        let mut waited = |stream, cause, waiting: &Option<Waiting>| {
+            if let Some(first) = waiting.as_ref().filter(|first| first.seconds >= threshold) {
+                stalls.push(Stall {
+                    waiting: waiting.clone(),
+                    ..self.stall(stream, cause, first.seconds)
+                });
             }
+        };
+        let readable = self.streams.iter().enumerate().filter(|(_, stream)| !stream.is_in_driver);
+        for (index, stream) in readable.clone() {
+            let reserved = stream.slots_taken.saturating_sub(stream.queue.len());
+            waited(
+                Some(index),
+                Cause::FullQueue { slots: stream.slots, reserved },
+                &stream.waiting,
+            );
+            waited(Some(index), Cause::Unpolled, &stream.unpolled);
         }
-        stalls
+        let MemoryState { bytes_in_use, budget, ref waiting, .. } = self.staging;
+        waited(None, Cause::Staging { bytes_in_use, budget }, waiting);
+        let MemoryState { bytes_in_use, budget, ref waiting, .. } = self.memory;
+        waited(None, Cause::Memory { bytes_in_use, budget }, waiting);
+        waited(None, Cause::Unpolled, &self.staging.unpolled);
+        waited(None, Cause::Unpolled, &self.memory.unpolled);
+
+        let stalled_head = |(index, stream): (usize, &StreamState)| {
+            let (cause, seconds) = match stream.head_seconds >= threshold {
+                true => (self.diagnose(stream)?, stream.head_seconds),
+                false => (Cause::Backlog, stream.head_queued_seconds),
+            };
+            (seconds >= threshold).then(|| self.stall(Some(index), cause, seconds))
+        };
+        readable.filter_map(stalled_head).chain(stalls).collect()
     }
 
-    /// What keeps the head of a stream, and for how long it has.
-    fn diagnose(&self, stream: &StreamState, threshold: f64) -> Option<(Cause, f64)> {
-        let head = stream.queue.first()?;
-        if stream.head_seconds < threshold {
-            return Some((Cause::Backlog, head.age_seconds));
-        }
+    /// What keeps the head of a stream, if it has one.
+    pub(super) fn diagnose(&self, stream: &StreamState) -> Option<Cause> {
         let may_wait = stream.at_head().iter().any(|operation| !operation.waits_for.is_empty());
-        let cause = match (head.waits_for.first(), stream.before_event) {
+        Some(match (stream.queue.first()?.waits_for.first(), stream.before_event) {
             (Some(&stream), _) => {
                 let head = self.streams[stream].queue.first().map(|head| head.work.name.clone());
                 Cause::OtherStream { stream, head }
@@ -158,26 +168,33 @@ impl DeviceState {
             (None, None) => Cause::OpenChain,
             (None, Some(1)) => Cause::LongOperation,
             (None, Some(_)) => Cause::LongChain,
-        };
-        Some((cause, stream.head_seconds))
+        })
     }
 
-    pub(super) fn on_stream(&self, index: usize, cause: Cause, seconds: f64) -> Stall {
-        let stream @ StreamState { queue, waiting, .. } = &self.streams[index];
+    pub(super) fn stall(&self, stream: Option<usize>, cause: Cause, seconds: f64) -> Stall {
+        let none = StreamState::default();
+        let state = stream.map_or(&none, |index| &self.streams[index]);
         let at_head = match cause {
             Cause::OtherStream { .. } | Cause::NoThread => 1,
-            _ => stream.at_head().len(),
+            _ => state.at_head().len(),
         };
-        let (unfinished, behind) = queue.split_at(at_head);
-        let (device, waiting) = (self.name.clone(), waiting.clone());
-        let (stream, unfinished, behind) = (Some(index), unfinished.into(), behind.into());
-        Stall { cause, device, stream, seconds, unfinished, behind, waiting }
+        let (unfinished, behind) = state.queue.split_at(at_head);
+        let (device, waiting) = (self.name.clone(), state.waiting.clone());
+        Stall {
+            cause,
+            device,
+            stream,
+            seconds,
+            unfinished: unfinished.into(),
+            behind: behind.into(),
+            waiting,
+        }
     }
 }
 
 impl Stall {
     /// The span of the caller that is held up.
-    pub fn span(&self) -> Option<&Span> {
+    pub fn span(&self) -> Option<&HeldSpan> {
         match self.cause.is_admission() {
             true => self.waiting.as_ref().map(|waiting| &waiting.span),
             false => self.unfinished.first().map(|operation| &operation.span),
@@ -205,7 +222,7 @@ impl Stall {
                     .as_ref()
                     .map_or(Ok(()), |name| write!(f, ", behind `{}`", name.escape_debug()))
             }
-            Cause::Backlog => write!(f, "it makes progress, but {head} was submitted {time} ago"),
+            Cause::Backlog => write!(f, "its queue is long: {head} took {time} to reach the head"),
             Cause::NoThread => write!(f, "{head} has waited {time} for one of the pool's threads"),
             Cause::FullQueue { slots, reserved } => {
                 self.first_in_line(f, "of its slots")?;
@@ -224,13 +241,23 @@ impl Stall {
                 write!(f, ". {bytes_in_use} are in use")?;
                 budget.map_or(Ok(()), |budget| write!(f, ", of a budget of {budget}"))
             }
+            Cause::Unpolled => write!(
+                f,
+                "{} was woken {time} ago, and has not been polled: the workers are blocked or busy, or its future was forgotten",
+                self.who()
+            ),
             Cause::Driver => write!(f, "a call to the driver has blocked its thread for {time}"),
         }
     }
 
+    fn who(&self) -> String {
+        let task = self.waiting.as_ref().and_then(|waiting| waiting.task.as_ref());
+        task.map_or("a task".into(), |id| format!("task {id}"))
+    }
+
     fn first_in_line(&self, f: &mut Formatter<'_>, unit: &str) -> fmt::Result {
-        let Some(Waiting { task, amount, work, .. }) = &self.waiting else { return Ok(()) };
-        let who = task.as_ref().map_or("a task".into(), |id| format!("task {id}"));
+        let Some(Waiting { amount, work, .. }) = &self.waiting else { return Ok(()) };
+        let who = self.who();
         write!(f, "{who} has waited {} for {amount} {unit}", Seconds(self.seconds))?;
         work.as_ref().map_or(Ok(()), |work| write!(f, ", to submit {work}"))
     }

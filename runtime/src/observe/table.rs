@@ -35,6 +35,14 @@ impl fmt::Display for Counters {
             pool(f, "memory ", &device.memory)?;
             pool(f, "staging", &device.staging)?;
         }
+        if self.closures > 0 {
+            write!(
+                f,
+                "\n{} closures on the CPU, for {} in all",
+                self.closures,
+                Seconds(self.closure_seconds)
+            )?;
+        }
         let BatchCounters { items, largest, by_size } = &self.batches;
         match by_size.iter().sum::<u64>() {
             0 => Ok(()),
@@ -55,10 +63,11 @@ fn work(f: &mut Formatter<'_>, device: &DeviceCounters) -> fmt::Result {
     write!(f, "\n  {:width$} {:>9} {:>10} {:>9}", "", "count", "time", "each")?;
     for (name, work) in rows {
         let count: u64 = work.iter().map(|work| work.count).sum();
+        let finished: u64 = work.iter().map(|work| work.finished).sum();
         let seconds: f64 = work.iter().map(|work| work.seconds).sum();
-        let about = if work.iter().all(|work| work.timed == work.count) { "" } else { "~" };
+        let about = if work.iter().all(|work| work.timed == work.finished) { "" } else { "~" };
         let (time, each) =
-            (format!("{about}{}", Seconds(seconds)), Seconds(seconds / count as f64));
+            (format!("{about}{}", Seconds(seconds)), Seconds(seconds / finished.max(1) as f64));
         write!(f, "\n  {name:width$} {count:9} {time:>10} {each:>9}")?;
     }
     Ok(())

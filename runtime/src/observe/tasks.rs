@@ -1,14 +1,17 @@
-//! Names for tasks, and taking a subscriber along to other threads.
+//! Names for tasks.
+
+use std::future::poll_fn;
+use std::pin::pin;
 
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
-use tracing::subscriber::NoSubscriber;
-use tracing::{Dispatch, Span, dispatcher, trace, trace_span};
+use tracing::{debug_span, trace, trace_span};
 
+use super::{HeldSpan, TRACE_TARGET};
 use crate::{Error, Result};
 
-/// Spawns a task that tokio-console shows by name. Built without `--cfg tokio_unstable`, where
-/// tasks have no names, it is [`JoinSet::spawn`].
+/// Spawns a task within the current span, under a name that a trace shows. So does tokio-console,
+/// in a build with `--cfg tokio_unstable`.
 ///
 /// # Errors
 ///
@@ -23,6 +26,11 @@ pub fn spawn_named<T: Send + 'static>(
         Error::invalid_argument(format!("cannot spawn `{name}`: {error}"))
     };
     let tokio = Handle::try_current().map_err(|error| refused(&error))?;
+    let span = HeldSpan::new(debug_span!(target: TRACE_TARGET, "task", name).or_current());
+    let task = async move {
+        let mut task = pin!(task);
+        poll_fn(|cx| span.in_scope(|| task.as_mut().poll(cx))).await
+    };
     #[cfg(tokio_unstable)]
     tasks.build_task().name(name).spawn_on(task, &tokio).map_err(|error| refused(&error))?;
     #[cfg(not(tokio_unstable))]
@@ -31,18 +39,18 @@ pub fn spawn_named<T: Send + 'static>(
 }
 
 /// A task on a pool's own threads, as the console sees it.
-pub(crate) struct OwnTask(pub Span);
+#[derive(Clone)]
+pub(crate) struct OwnTask(pub HeldSpan);
 
 impl OwnTask {
     /// The console keeps some 50 kB for each task, which is too much for one that a job starts.
     pub fn hidden() -> Self {
-        Self(Span::none())
+        Self(HeldSpan::none())
     }
 
     pub fn named(name: &'static str) -> Self {
-        let this = Self(
-            trace_span!(target: "tigerlily", parent: None, "runtime.spawn", kind = "pool", task.name = name),
-        );
+        let span = trace_span!(target: "tigerlily", parent: None, "runtime.spawn", kind = "pool", task.name = name);
+        let this = Self(HeldSpan::new(span));
         // With no waker to count, the console would call the task lost.
         this.tell("waker.clone");
         this
@@ -54,21 +62,8 @@ impl OwnTask {
 
     fn tell(&self, op: &'static str) {
         if let Some(id) = self.0.id() {
-            with_subscriber_of(
-                &self.0,
-                || trace!(target: "runtime::waker", op, task.id = id.into_u64()),
-            );
+            let _theirs = self.0.make_default();
+            trace!(target: "runtime::waker", op, task.id = id.into_u64());
         }
     }
-}
-
-/// Runs `work` under the subscriber that `span` belongs to, or else under this thread's.
-pub(crate) fn with_subscriber_of<T>(span: &Span, work: impl FnOnce() -> T) -> T {
-    let _theirs = span.with_subscriber(|(_, subscriber)| dispatcher::set_default(subscriber));
-    work()
-}
-
-/// `None` if there is none yet, so that another thread is left to find a later, global one.
-pub(crate) fn current_subscriber() -> Option<Dispatch> {
-    dispatcher::get_default(|current| (!current.is::<NoSubscriber>()).then(|| current.clone()))
 }

@@ -8,14 +8,15 @@ use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::task;
 use tracing::Span;
 
-use super::{Resource, Waiting, Work};
+use super::{HeldSpan, Resource, Waiting, Work};
 
 /// The console sees the oldest so many.
 const MOST_SHOWN: usize = 256;
@@ -34,19 +35,39 @@ impl Want {
     }
 }
 
+/// As a waker, it notes when the task was woken, and passes that on.
 struct Record {
     since: Instant,
     task: Option<task::Id>,
-    span: Span,
+    span: HeldSpan,
     want: Want,
-    /// Kept until it is time for the console to see this wait.
-    waker: Option<Waker>,
+    /// The task's waker, and when it was first woken after its last poll.
+    relay: Mutex<(Waker, Option<Instant>)>,
+    /// It is time for the console to see this wait.
+    is_due: AtomicBool,
+}
+
+impl Record {
+    fn waker(&self) -> Waker {
+        self.relay.lock().0.clone()
+    }
+
+    fn woken(&self) -> Option<Instant> {
+        self.relay.lock().1
+    }
+}
+
+impl Wake for Record {
+    fn wake(self: Arc<Self>) {
+        self.relay.lock().1.get_or_insert_with(Instant::now);
+        self.waker().wake();
+    }
 }
 
 #[derive(Default)]
 struct List {
     arrivals: u64,
-    records: BTreeMap<u64, Record>,
+    records: BTreeMap<u64, Arc<Record>>,
 }
 
 pub(crate) struct Waits {
@@ -60,7 +81,8 @@ pub(crate) struct Waits {
 pub(crate) struct Wait {
     waits: Arc<Waits>,
     arrival: u64,
-    async_op: Option<Span>,
+    record: Arc<Record>,
+    async_op: Option<HeldSpan>,
 }
 
 impl Waits {
@@ -82,16 +104,24 @@ impl Waits {
     ) -> F::Output {
         let (mut future, mut wait) = (pin!(future), None);
         poll_fn(|cx| {
-            let poll = future.as_mut().poll(cx);
-            if poll.is_pending() {
-                self.note(&mut wait, &want, cx);
+            if wait.is_none() || !self.is_reported {
+                let poll = future.as_mut().poll(cx);
+                if poll.is_ready() {
+                    return poll;
+                }
             }
-            poll
+            self.note(&mut wait, &want, cx);
+            match wait.as_ref().filter(|_| self.is_reported) {
+                Some(wait) => {
+                    future.as_mut().poll(&mut Context::from_waker(&wait.record.clone().into()))
+                }
+                None => std::task::Poll::Pending,
+            }
         })
         .await
     }
 
-    /// Call on each poll that leaves a task waiting.
+    /// Call on each poll that may leave a task waiting.
     #[inline]
     pub fn note(
         self: &Arc<Self>,
@@ -109,66 +139,64 @@ impl Waits {
 
     fn join(self: &Arc<Self>, want: &dyn Fn() -> Want, cx: &Context<'_>) -> Box<Wait> {
         let (span, want) = match self.is_reported {
-            true => (Span::current(), want()),
-            false => (Span::none(), Want::default()),
+            true => (HeldSpan::new(Span::current()), want()),
+            false => (HeldSpan::none(), Want::default()),
         };
-        let waker = self.resource.is_watched().then(|| cx.waker().clone());
-        let record = Record { since: Instant::now(), task: task::try_id(), span, want, waker };
+        let (since, task, relay) =
+            (Instant::now(), task::try_id(), Mutex::new((cx.waker().clone(), None)));
+        let record = Arc::new(Record { since, task, span, want, relay, is_due: false.into() });
         let List { arrivals, records } = &mut *self.list.lock();
         *arrivals += 1;
-        records.insert(*arrivals, record);
-        Box::new(Wait { waits: self.clone(), arrival: *arrivals, async_op: None })
+        records.insert(*arrivals, record.clone());
+        Box::new(Wait { waits: self.clone(), arrival: *arrivals, record, async_op: None })
     }
 
     pub(super) fn count(&self) -> usize {
         self.list.lock().records.len()
     }
 
-    pub(super) fn oldest(&self, now: Instant) -> Option<Waiting> {
+    /// The first task that still waits, and the first that has been woken but not polled since.
+    pub(super) fn first(&self, now: Instant) -> (Option<Waiting>, Option<Waiting>) {
         let records = &self.list.lock().records;
-        let Record { since, task, span, want, .. } = records.values().next()?;
-        Some(Waiting {
+        let describe = |record: &Record, since: Instant| Waiting {
             tasks: records.len(),
-            seconds: (now - *since).as_secs_f64(),
-            task: task.map(|task| task.to_string()),
-            amount: want.amount,
-            work: want.work.clone(),
-            span: span.clone(),
-        })
+            seconds: (now - since).as_secs_f64(),
+            task: record.task.map(|task| task.to_string()),
+            amount: record.want.amount,
+            work: record.want.work.clone(),
+            span: record.span.clone(),
+        };
+        let waiting = records.values().find(|record| record.woken().is_none());
+        let unpolled =
+            records.values().next().and_then(|record| Some(describe(record, record.woken()?)));
+        (waiting.map(|record| describe(record, record.since)), unpolled)
     }
 
     /// Has the tasks that have waited this long show themselves to the console.
     pub(super) fn rouse(&self, after: Duration) {
-        let mut list = self.list.lock();
-        let oldest = list.records.values_mut().take(MOST_SHOWN);
+        let list = self.list.lock();
+        let oldest = list.records.values().take(MOST_SHOWN);
         let due = oldest.take_while(|record| record.since.elapsed() >= after);
-        let wakers: Vec<_> = due.filter_map(|record| record.waker.take()).collect();
+        let new: Vec<_> =
+            due.filter(|record| !record.is_due.swap(true, Relaxed)).cloned().collect();
         drop(list);
-        wakers.into_iter().for_each(Waker::wake);
+        new.into_iter().for_each(|record| record.waker().wake());
     }
 }
 
 impl Wait {
     fn renew(&mut self, want: &dyn Fn() -> Want, cx: &Context<'_>) {
-        let Waits { resource, source, list, .. } = &*self.waits;
-        if !resource.is_watched() || self.async_op.is_some() {
-            return;
-        }
-        // Wakers are cloned and dropped outside the lock, since that runs the executor's code.
-        let mut waker = cx.waker().clone();
-        let is_early = (list.lock().records.get_mut(&self.arrival))
-            .and_then(|record| record.waker.as_mut())
-            .map(|old| std::mem::swap(old, &mut waker))
-            .is_some();
-        if !is_early {
-            self.async_op = Some(resource.async_op(source, &want()));
+        let old = std::mem::replace(&mut *self.record.relay.lock(), (cx.waker().clone(), None));
+        drop(old);
+        if self.async_op.is_none() && self.record.is_due.load(Relaxed) {
+            self.async_op = Some(self.waits.resource.async_op(self.waits.source, &want()));
         }
     }
 }
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        let record = self.waits.list.lock().records.remove(&self.arrival);
-        drop(record);
+        // Our own handle keeps the record from being dropped under the lock.
+        self.waits.list.lock().records.remove(&self.arrival);
     }
 }

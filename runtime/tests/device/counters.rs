@@ -101,3 +101,17 @@ async fn endless_names_share_a_row() -> Result<()> {
     assert!(counters.to_string().lines().count() < 20);
     Ok(())
 }
+
+#[tokio::test]
+async fn queued_work_has_no_time_yet_and_closures_have_theirs() -> Result<()> {
+    let rig = Rig::open(SIM).await?;
+    let (x, mut y) = (rig.device.zeroed(1).await?, rig.device.zeroed(1).await?);
+    rig.start(0, &x, &mut y, 0).await?.await?;
+    let ((_, seconds), _gate) = (rig.pool.counters().devices[0].kernels(), rig.streams[0].gate()?);
+    drop(rig.start(0, &x, &mut y, 0).await?);
+    rig.device.compute(|| std::thread::sleep(Duration::from_millis(5))).await?;
+    let counters = rig.pool.counters();
+    assert_eq!(counters.devices[0].kernels(), (2, seconds));
+    assert!(counters.closures == 1 && counters.closure_seconds >= 0.005);
+    Ok(())
+}

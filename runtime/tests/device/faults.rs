@@ -64,3 +64,17 @@ async fn with_every_gpu_lost_jobs_spill_or_fail() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn retrying_on_a_lost_device_lets_other_tasks_run() -> Result<()> {
+    let rig = Rig::open(SIM).await?;
+    let (x, mut y) = (rig.device.zeroed(1).await?, rig.device.zeroed(1).await?);
+    rig.device.simulator()?.fault();
+    until(|| rig.device.health().is_err()).await;
+    let other = tokio::spawn(async {});
+    for _ in 0..1000 {
+        assert!(rig.streams[0].launch(&rig.mix, (&x, &mut y, 1, 0, 0)).await.is_err());
+    }
+    assert!(other.is_finished());
+    Ok(())
+}

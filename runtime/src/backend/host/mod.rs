@@ -127,7 +127,7 @@ impl Driver for Host {
     }
 
     fn is_unstarted(&self, job: &Job) -> bool {
-        !self.is_simulated() && !job.has_started.load(Relaxed)
+        !self.is_simulated() && job.started.get().is_none()
     }
 
     fn times(&self, _: Point, job: &Job, _: Timing, _: Instant) -> Option<Times> {

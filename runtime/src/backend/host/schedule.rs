@@ -12,7 +12,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rayon::ThreadPool;
@@ -78,7 +78,7 @@ impl Scheduler {
                 Some(Step::Run(job)) => {
                     drop(state);
                     ran = true;
-                    job.has_started.store(true, Relaxed);
+                    job.started.get_or_init(Instant::now);
                     // SAFETY: the job came through `Driver::enqueue`, and its stream has finished
                     // every earlier step and wait.
                     job.end(unsafe { execute(&job) });
