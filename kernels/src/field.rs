@@ -15,14 +15,17 @@ pub(crate) const MAX_SUBGRIDS: usize = 1 << 25;
 
 /// Variables on a list of subgrids, on one device, stored by subgrid, then variable, then cell.
 ///
-/// A clone or a slice is another handle on the same memory. The runtime orders their uses.
-#[derive(Clone)]
+/// A clone or a slice is another handle on the same memory. The runtime orders their uses. Fields
+/// are equal if they are the same memory.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Field {
-    buffer: Buffer<f64>,
+    pub(crate) buffer: Buffer<f64>,
     variables: usize,
 }
 
 impl Field {
+    pub(crate) const MAX_VARIABLES: usize = 4096;
+
     /// A field of zeros.
     ///
     /// # Cancel safety
@@ -135,7 +138,7 @@ impl Field {
 const PIECE_ROWS: usize = 256;
 
 fn checked_len(subgrids: usize, variables: usize) -> Result<usize> {
-    const MAX_VARIABLES: usize = 4096;
+    const MAX_VARIABLES: usize = Field::MAX_VARIABLES;
     if subgrids > MAX_SUBGRIDS || !(1..=MAX_VARIABLES).contains(&variables) {
         return Err(Error::invalid_argument(format!(
             "a field has at most {MAX_SUBGRIDS} subgrids and 1 to {MAX_VARIABLES} variables, \

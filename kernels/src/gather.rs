@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use tigerlily_runtime::{
-    Device, Error, In, Kernel, KernelDef, Out, Permit, Result, Shape, Source, Value,
+    Device, Enqueue, Error, In, Kernel, KernelDef, Out, Result, Shape, Source, Value,
 };
 
 use crate::links::UNLINKED;
@@ -45,7 +45,7 @@ impl Gather {
     #[track_caller]
     pub fn enqueue(
         &self,
-        permit: &mut Permit,
+        queue: &mut impl Enqueue,
         from: &Field,
         links: &Links<1>,
         to: &mut Field,
@@ -56,6 +56,6 @@ impl Gather {
             ));
         }
         let from = from.slice(links.span.clone())?.buffer();
-        permit.launch(&self.0, (&from, &links.entries, to.stride(), &mut to.buffer()))
+        queue.launch(&self.0, (&from, &links.entries, to.stride(), &mut to.buffer()))
     }
 }

@@ -5,28 +5,14 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use tigerlily_runtime::{
-    Buffer, Device, Error, In, Kernel, KernelDef, Out, Param, Permit, Result, Source, Stream, Value,
+    Buffer, Device, Enqueue, Error, In, Kernel, KernelDef, Out, Param, Result, Source, Stream,
+    Value,
 };
 
 use crate::cuda::{self, Usage};
+use crate::host::{Dispatch, Width};
 use crate::inputs::{Kind, Lowered, Sizes};
-use crate::{BLOCKS, Blocks, CellKernel, Field, Inputs, Isa, host};
-
-/// Which instructions a kernel may use. The choice never changes a result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Codegen {
-    /// The CPU's instruction set; by default the widest.
-    pub isa: Isa,
-    /// Whether convolutions use a GPU's matrix unit, where that is known to round like a chain
-    /// of fused multiply-adds (compute capability 9.0). On by default.
-    pub matrix_unit: bool,
-}
-
-impl Default for Codegen {
-    fn default() -> Self {
-        Self { isa: Isa::best(), matrix_unit: true }
-    }
-}
+use crate::{BLOCKS, Blocks, CellKernel, Codegen, Field, Inputs, host};
 
 /// What a launch covers. `Extent` in `prelude.cu`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -61,9 +47,22 @@ impl<K: CellKernel> Compiled<K> {
     /// # Cancel safety
     /// Dropping the future lets a compilation that has begun finish in the background.
     pub async fn load(device: &Device, codegen: Codegen) -> Result<Self> {
-        let (source, usage) = cuda::generate::<K>(codegen)?;
-        let definition = KernelDef::<Signature>::new(K::NAME)
-            .host(move |args| host::run::<K>(codegen.isa, args));
+        Self::load_with(device, codegen, codegen.isa).await
+    }
+
+    /// As [`Compiled::load`], but a CPU emulates vectors of 1, 2, 4 or 8 numbers, whatever it has.
+    /// It is slow, and meant for tests.
+    pub async fn load_emulated<const WIDTH: usize>(
+        device: &Device,
+        codegen: Codegen,
+    ) -> Result<Self> {
+        Self::load_with(device, codegen, Width::<WIDTH>).await
+    }
+
+    async fn load_with(device: &Device, codegen: Codegen, vectors: impl Dispatch) -> Result<Self> {
+        let (source, usage) = cuda::generate::<K>(codegen, codegen.warp(Some(device))?)?;
+        let definition =
+            KernelDef::<Signature>::new(K::NAME).host(move |args| host::run::<K>(vectors, args));
         // SAFETY: the generated code reaches memory only in the skeletons of `prelude.cu`, which
         // stay inside fields that have the variables in `usage`, tables that have a row for each
         // subgrid of the output, and links that point into their field. `Compiled::on` and
@@ -82,7 +81,7 @@ impl<K: CellKernel> Compiled<K> {
 
     /// The CUDA C that a GPU would be given.
     pub fn cuda_source(codegen: Codegen) -> Result<String> {
-        Ok(cuda::generate::<K>(codegen)?.0)
+        Ok(cuda::generate::<K>(codegen, codegen.warp(None)?)?.0)
     }
 
     /// Checks the arguments for a launch over every cell of `output`.
@@ -138,10 +137,10 @@ impl Launch {
         stream.launch(&self.loaded.kernel, self.args(&mut self.output.buffer()))
     }
 
-    /// Adds it to a chain, as one operation.
+    /// Adds it to a chain or a graph, as one operation.
     #[track_caller]
-    pub fn enqueue(&self, permit: &mut Permit) -> Result<()> {
-        permit.launch(&self.loaded.kernel, self.args(&mut self.output.buffer()))
+    pub fn enqueue(&self, queue: &mut impl Enqueue) -> Result<()> {
+        queue.launch(&self.loaded.kernel, self.args(&mut self.output.buffer()))
     }
 
     fn args<'a>(&'a self, output: &'a mut Buffer<f64>) -> <Signature as Param>::Arg<'a> {

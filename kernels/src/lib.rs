@@ -4,6 +4,8 @@
 //! over [`Real`]. On the CPU that code is compiled for each instruction set. For a GPU it is run
 //! once on numbers that write CUDA C instead of computing. The loops around it belong to this
 //! crate, and reach other cells only through tables that were checked when they were built.
+//! A [`PackKernel`] does the same for any set of named [`Variables`] in one launch, and a
+//! [`Reduction`] for a map-reduce over buffers.
 //!
 //! ```
 //! use tigerlily_kernels::{CELLS, Cell, CellKernel, Compiled, Field, Own, Real, Scalar, Site};
@@ -45,7 +47,9 @@ macro_rules! inlined {
 
 mod bundle;
 mod cells;
+mod codegen;
 mod cuda;
+mod element;
 mod field;
 mod gather;
 mod host;
@@ -53,7 +57,10 @@ mod inputs;
 mod kernel;
 mod launch;
 mod links;
+mod number;
+mod pack;
 mod real;
+mod reduce;
 mod stencil;
 
 pub use bundle::Bundle;
@@ -61,12 +68,19 @@ pub use cells::{
     BLOCKS, CELLS, NEIGHBOURS, SIBLINGS, SIDE, cell_coordinates, cell_index, locate_block,
     neighbour_slot, neighbour_step,
 };
+pub use codegen::Codegen;
+pub use element::{Element, Float};
 pub use field::Field;
 pub use gather::Gather;
 pub use host::Isa;
 pub use inputs::{Children, Convolved, Input, Inputs, Own, Parent, Partners, PerSubgrid, Scalar};
 pub use kernel::{Cell, CellKernel, Partner, Site};
-pub use launch::{Codegen, Compiled, Launch};
+pub use launch::{Compiled, Launch};
 pub use links::{Blocks, ChildLinks, Links, NeighbourLinks, ParentLinks};
+pub use number::{Machine, Mask, Number};
+pub use pack::{Around, Boundary, CompiledPack, Pack, PackKernel, PackLaunch, Variable, Variables};
 pub use real::Real;
+pub use reduce::{
+    ArgMin, Buffers, BuffersMut, Dot, Elements, Max, Min, Numbers, Reducer, Reduction, Sum,
+};
 pub use stencil::{Stencil, Weights};

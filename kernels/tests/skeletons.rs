@@ -52,7 +52,7 @@ impl CellKernel for Around {
     }
 }
 
-async fn check_family(device: &Device, codegen: Codegen) {
+async fn check_family(device: &Device, kernel: Compiled<Family>) {
     let (values, before) = (integers(3 * 2 * CELLS, 1), integers(3 * 4 * CELLS, 2));
     let parents = [Some((2, 5)), None, Some((1, 0))];
     let children =
@@ -68,7 +68,6 @@ async fn check_family(device: &Device, codegen: Codegen) {
         &device.stream().upload(&each).await.unwrap(),
         7.0,
     );
-    let kernel = Compiled::<Family>::load(device, codegen).await.unwrap();
     let launch = kernel.on(&mut output, inputs).unwrap();
     let launch = launch.only(&Blocks::new(device, &masks).await.unwrap()).unwrap();
     launch.run(&device.stream()).await.unwrap();
@@ -94,10 +93,10 @@ async fn check_family(device: &Device, codegen: Codegen) {
             }
         }
     }
-    assert!(output.download(device).await.unwrap() == expected, "{codegen:?}");
+    assert!(output.download(device).await.unwrap() == expected);
 }
 
-async fn check_around(device: &Device, codegen: Codegen) {
+async fn check_around(device: &Device, kernel: Compiled<Around>) {
     let values = integers(5 * 2 * CELLS, 3);
     let rows: [[_; NEIGHBOURS]; 2] =
         [3, 4].map(|step| std::array::from_fn(|slot| Some(1 + slot * step % 7).filter(|&s| s < 5)));
@@ -116,7 +115,6 @@ async fn check_around(device: &Device, codegen: Codegen) {
         (&field, &links, &Stencil::new(device, &offsets, is_pair).await.unwrap()),
         (&field, &links, &Weights::new(device, &offsets, weights).await.unwrap()),
     );
-    let kernel = Compiled::<Around>::load(device, codegen).await.unwrap();
     kernel.on(&mut output, inputs).unwrap().run(&device.stream()).await.unwrap();
 
     let mut expected = vec![0.0; 2 * 4 * CELLS];
@@ -139,29 +137,46 @@ async fn check_around(device: &Device, codegen: Codegen) {
             }
         }
     }
-    assert!(output.download(device).await.unwrap() == expected, "{codegen:?}");
+    assert!(output.download(device).await.unwrap() == expected);
 }
 
 async fn open(backend: Backend) -> Device {
     Pool::builder().backend(backend).open().await.unwrap().devices()[0].clone()
 }
 
+async fn check(device: &Device, codegen: Codegen) {
+    println!("{codegen:?}");
+    check_family(device, Compiled::load(device, codegen).await.unwrap()).await;
+    check_around(device, Compiled::load(device, codegen).await.unwrap()).await;
+}
+
 #[tokio::test]
 async fn every_instruction_set_matches_plain_loops() {
     let device = open(Backend::Cpu).await;
     for isa in Isa::available() {
-        check_family(&device, Codegen { isa, ..Codegen::default() }).await;
-        check_around(&device, Codegen { isa, ..Codegen::default() }).await;
+        check(&device, Codegen { isa, ..Codegen::default() }).await;
     }
+}
+
+#[tokio::test]
+async fn every_width_matches_plain_loops() {
+    async fn at<const WIDTH: usize>() {
+        let (device, codegen) = (&open(Backend::Cpu).await, Codegen::default());
+        check_family(device, Compiled::load_emulated::<WIDTH>(device, codegen).await.unwrap())
+            .await;
+        check_around(device, Compiled::load_emulated::<WIDTH>(device, codegen).await.unwrap())
+            .await;
+    }
+    tokio::join!(at::<1>(), at::<2>(), at::<4>(), at::<8>());
 }
 
 #[tokio::test]
 #[ignore = "needs a GPU"]
 async fn gpu_matches_plain_loops() {
     let device = open(Backend::Cuda).await;
-    check_family(&device, Codegen::default()).await;
-    for matrix_unit in [true, false] {
-        check_around(&device, Codegen { matrix_unit, ..Codegen::default() }).await;
+    check(&device, Codegen { matrix_unit: false, ..Codegen::default() }).await;
+    for warp_width in [None, Some(1), Some(2), Some(4), Some(8)] {
+        check(&device, Codegen { warp_width, ..Codegen::default() }).await;
     }
 }
 

@@ -14,12 +14,16 @@ use crate::backend::host::Poison;
 use crate::backend::{ALIGN, cuda};
 use crate::device::Inner;
 use crate::hazards::{Hazards, overlap};
+use crate::staging::Lease;
 use crate::{Device, Error, Result};
 
 /// What keeps an allocation's memory alive.
 pub(crate) enum Memory {
     Pooled {
         _block: Block,
+    },
+    Mapped {
+        _lease: Lease,
     },
     /// A cudarc slice.
     Adopted(Box<dyn Any + Send>),
@@ -83,6 +87,10 @@ impl Region {
         self.allocation.device.as_ptr() == Arc::as_ptr(&device.inner)
     }
 
+    pub fn is_mapped(&self) -> bool {
+        matches!(*self.allocation.memory.lock(), Memory::Mapped { .. })
+    }
+
     pub fn device(&self) -> Result<Device> {
         let closed = || Error::invalid_argument("the buffer's device has been closed");
         Ok(Device { inner: self.allocation.device.upgrade().ok_or_else(closed)? })
@@ -107,6 +115,12 @@ impl Region {
         debug_assert!(part.start <= part.end && part.end <= self.len());
         let bytes = self.bytes.start + part.start..self.bytes.start + part.end;
         Self { allocation: self.allocation.clone(), bytes }
+    }
+}
+
+impl PartialEq for Region {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.allocation, &other.allocation) && self.bytes == other.bytes
     }
 }
 
@@ -172,9 +186,33 @@ impl<T: Pod> Buffer<T> {
         }
         Ok(Self::new(self.region.part(start * size_of::<T>()..end * size_of::<T>())))
     }
+
+    /// A handle onto the same bytes, as elements of another type.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] unless they are whole and aligned.
+    pub fn cast<U: Pod>(&self) -> Result<Buffer<U>> {
+        let Region { bytes, .. } = &self.region;
+        if !bytes.len().is_multiple_of(element_size::<U>()?)
+            || !self.region.address().is_multiple_of(align_of::<U>())
+        {
+            let name = std::any::type_name::<U>();
+            return Err(Error::invalid_argument(format!(
+                "bytes {bytes:?} are not whole, aligned `{name}`s"
+            )));
+        }
+        Ok(Buffer::new(self.region.clone()))
+    }
 }
 
 impl<T> Buffer<T> {
+    /// Refuses every later use of the whole allocation, through any handle or graph, because of
+    /// `why`. What has been submitted still runs. It is for storage that has been replaced.
+    pub fn revoke(&self, why: &'static str) {
+        self.region.allocation.hazards.lock().revoke(why);
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.region.len() / size_of::<T>()
@@ -191,6 +229,15 @@ impl<T> Clone for Buffer<T> {
         Self { region: self.region.clone(), element: PhantomData }
     }
 }
+
+/// Handles are equal if they are the same range of the same allocation.
+impl<T> PartialEq for Buffer<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.region == other.region
+    }
+}
+
+impl<T> Eq for Buffer<T> {}
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

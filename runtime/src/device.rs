@@ -20,7 +20,7 @@ use crate::job::Job;
 use crate::observe::{Computed, compute_span};
 use crate::staging::Staging;
 use crate::timeline::Timeline;
-use crate::{Buffer, Kernel, KernelDef, Param, Result, Stream, background};
+use crate::{Buffer, GpuInfo, Kernel, KernelDef, Param, Result, Stream, background};
 
 /// A GPU or the host's cores, with its streams and pools. Clones are the same device.
 ///
@@ -74,7 +74,7 @@ impl Drop for Inner {
 pub struct Stats {
     /// Device blocks, staging blocks, events and streams created so far. Flat once warm.
     pub driver_allocations: u64,
-    /// Kernels submitted.
+    /// Kernels and graphs submitted.
     pub launches: u64,
     /// Copies submitted, counting each piece.
     pub copies: u64,
@@ -101,6 +101,11 @@ impl Device {
     /// Whether it is a real GPU, on which kernels run their CUDA form.
     pub fn is_gpu(&self) -> bool {
         self.inner.kind == Kind::Gpu
+    }
+
+    /// What the driver says of it, if it is a real GPU.
+    pub fn gpu_info(&self) -> Option<&GpuInfo> {
+        if let Engine::Cuda(cuda) = &self.inner.engine { Some(&cuda.gpu.info) } else { None }
     }
 
     /// Whether the device can still run work.

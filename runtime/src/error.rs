@@ -1,6 +1,6 @@
 //! The crate's error type.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 
 use crate::Fault;
 
@@ -75,6 +75,14 @@ pub enum Error {
         name: String,
         /// The panic's message.
         message: String,
+    },
+    /// A [loop](crate::Recorder::repeat) was still not done after its last pass.
+    #[error("the loop recorded at {location} was not done after {cap} passes")]
+    LoopCap {
+        /// The most passes that it was allowed.
+        cap: u32,
+        /// Where it was recorded.
+        location: &'static Location<'static>,
     },
     /// A driver call failed. The device is still usable.
     #[error("{call} failed with {code}")]

@@ -39,21 +39,18 @@ struct Record {
 #[derive(Default)]
 pub(crate) struct Hazards {
     records: SmallVec<[Record; 1]>,
-    /// The memory is no longer ours.
-    revoked: bool,
+    /// Why the memory is no longer to be used.
+    revoked: Option<&'static str>,
 }
 
 impl Hazards {
-    pub fn revoke(&mut self) {
-        self.revoked = true;
+    pub fn revoke(&mut self, why: &'static str) {
+        self.revoked = Some(why);
     }
 
     #[inline]
     pub fn check_not_revoked(&self) -> Result<()> {
-        match self.revoked {
-            true => Err(Error::invalid_argument("a buffer has been handed back as a slice")),
-            false => Ok(()),
-        }
+        self.revoked.map_or(Ok(()), |why| Err(Error::invalid_argument(why)))
     }
 
     #[inline]

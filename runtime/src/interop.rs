@@ -185,7 +185,7 @@ impl<T: Pod + Send> Buffer<T> {
             let theirs = memory.adopted::<CudaSlice<T>>().ok_or_else(not_adopted)?.stream().clone();
             let uses = hazards.conflicts(&(0..usize::MAX), Access::Update);
             timeline.wait_for(uses, |mark| cuda.hold_foreign(&theirs, mark))?;
-            hazards.revoke();
+            hazards.revoke("a buffer has been handed back as a slice");
             let mut slice: CudaSlice<T> = memory.take_adopted().ok_or_else(not_adopted)?;
             // This records a write, for which cudarc's other streams will wait.
             drop(slice.device_ptr_mut(&theirs));

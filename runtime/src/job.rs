@@ -8,10 +8,11 @@ use std::time::Instant;
 use crate::backend::{cuda, host};
 use crate::buffer::Region;
 use crate::fault::InFlight;
+use crate::graph::Program;
 use crate::hazards::Access;
 use crate::observe::{Kind, Work};
 use crate::param::Args;
-use crate::{Error, Shape};
+use crate::{Device, Error, Result, Shape};
 
 type Caller = &'static Location<'static>;
 
@@ -39,6 +40,11 @@ pub(crate) enum Op {
         shape: Shape,
         location: Caller,
     },
+    Graph {
+        program: Arc<Program>,
+        executable: Option<Arc<cuda::Executable>>,
+        location: Caller,
+    },
     /// Stands for work that other code has just put on the stream.
     Foreign {
         location: Caller,
@@ -61,6 +67,7 @@ pub(crate) struct Outcome {
 }
 
 /// The addresses of a copy, or of a fill with zeros.
+#[derive(PartialEq)]
 pub(crate) struct Transfer {
     pub from: Option<usize>,
     pub to: usize,
@@ -112,9 +119,32 @@ impl Job {
             Op::CopyOut { to } => (Some(first.address()), *to),
             Op::Copy => (Some(first.address()), self.accesses()[1].0.address()),
             Op::Export { to } => (Some(first.address()), to.address()),
-            Op::Call { .. } | Op::Launch { .. } | Op::Foreign { .. } => return None,
+            Op::Call { .. } | Op::Launch { .. } | Op::Graph { .. } | Op::Foreign { .. } => {
+                return None;
+            }
         };
         Some(Transfer { from, to, bytes: first.len() })
+    }
+
+    #[inline]
+    pub fn check_is_on(&self, device: &Device) -> Result<()> {
+        match self.accesses().iter().all(|(region, _)| region.is_on(device)) {
+            true => Ok(()),
+            false => Err(Error::invalid_argument("a buffer belongs to another device")),
+        }
+    }
+
+    /// Whether it is a launch of no threads, or moves no bytes.
+    pub fn is_empty(&self) -> bool {
+        match &self.op {
+            Op::Launch { shape, .. } => shape.grid.contains(&0),
+            _ => self.transfer().is_some_and(|transfer| transfer.bytes == 0),
+        }
+    }
+
+    /// Those of a graph.
+    fn steps(&self) -> Vec<&Job> {
+        if let Op::Graph { program, .. } = &self.op { program.jobs() } else { Vec::new() }
     }
 
     pub fn bytes(&self) -> usize {
@@ -129,39 +159,54 @@ impl Job {
             Op::CopyOut { .. } => Kind::CopyOut,
             Op::Copy | Op::Export { .. } => Kind::Copy,
             Op::Call { .. } | Op::Launch { .. } => Kind::Kernel,
+            Op::Graph { .. } => Kind::Graph,
             Op::Foreign { .. } => Kind::Foreign,
         }
     }
 
+    /// The name of a kernel or a graph.
     #[inline]
-    pub fn kernel(&self) -> Option<&Arc<str>> {
+    pub fn own_name(&self) -> Option<&Arc<str>> {
         match &self.op {
             Op::Call { function, .. } => Some(&function.name),
             Op::Launch { function, .. } => Some(&function.name),
+            Op::Graph { program, .. } => Some(&program.name),
             _ => None,
         }
     }
 
     pub fn name(&self) -> &str {
-        self.kernel().map_or(self.kind().name(), |name| name)
+        self.own_name().map_or(self.kind().name(), |name| name)
     }
 
     pub fn location(&self) -> Option<Caller> {
         match self.op {
-            Op::Call { location, .. } | Op::Launch { location, .. } | Op::Foreign { location } => {
-                Some(location)
-            }
+            Op::Call { location, .. }
+            | Op::Launch { location, .. }
+            | Op::Graph { location, .. }
+            | Op::Foreign { location } => Some(location),
             _ => None,
         }
     }
 
     pub fn work(&self) -> Work {
-        let name = self.kernel().cloned().unwrap_or_else(|| self.name().into());
-        Work { kind: self.kind(), name, location: self.location(), bytes: self.bytes() }
+        let name = self.own_name().cloned().unwrap_or_else(|| self.name().into());
+        Work {
+            kind: self.kind(),
+            name,
+            location: self.location(),
+            bytes: self.bytes(),
+            steps: self.steps().into_iter().map(Job::work).collect(),
+        }
     }
 
-    /// Which code it runs, unless it is only a copy.
-    pub fn launch(&self) -> Option<InFlight> {
-        Some(InFlight { location: self.location()?, kernel: self.work().name })
+    /// The code that it runs: nothing if it is only a copy.
+    pub fn launches(&self) -> Vec<InFlight> {
+        let launch =
+            |job: &Job| Some(InFlight { location: job.location()?, kernel: job.work().name });
+        match self.op {
+            Op::Graph { .. } => self.steps().into_iter().filter_map(launch).collect(),
+            _ => launch(self).into_iter().collect(),
+        }
     }
 }

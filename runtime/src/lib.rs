@@ -2,7 +2,8 @@
 //!
 //! A [`Pool`] holds CUDA GPUs and the host's cores, each a [`Device`] behind one API. Work goes to
 //! their [`Stream`]s, and a task that awaits it leaves its worker free for others. The futures need
-//! no particular executor. A [`Batcher`] fuses small items, a [`Scheduler`] shares jobs between GPU
+//! no particular executor. A [`Graph`] replays many launches as one, a [`Batcher`] fuses
+//! small items, a [`Scheduler`] shares jobs between GPU
 //! and CPU, and a [`Simulator`] tests your code without a GPU. [`observe`] shows why it stalls.
 //!
 //! ```
@@ -46,11 +47,13 @@ mod device;
 mod error;
 mod fault;
 mod gauge;
+mod graph;
 mod hazards;
 mod interop;
 mod job;
 mod kernel;
 mod lane;
+mod mapped;
 pub mod observe;
 mod open;
 mod param;
@@ -82,10 +85,12 @@ pub use device::{Device, Stats};
 pub use error::{Error, Result};
 pub use fault::{Fault, InFlight};
 pub use gauge::Cost;
+pub use graph::{Graph, Recorder};
 pub use interop::{Lent, LentMut, Refused};
 pub use kernel::{Kernel, KernelDef, Shape};
+pub use mapped::Mapped;
 pub use param::{In, Out, Param, Value};
-pub use permit::{Needs, Permit};
+pub use permit::{Enqueue, Needs, Permit};
 pub use pool::Pool;
 pub use scheduler::Scheduler;
 pub use simulator::{Gate, Simulator};

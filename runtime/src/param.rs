@@ -77,7 +77,7 @@ impl Args {
         args
     }
 
-    pub(crate) fn of<const N: usize>(buffers: [(&Region, Access); N]) -> Self {
+    pub(crate) fn of<'a>(buffers: impl IntoIterator<Item = (&'a Region, Access)>) -> Self {
         let buffers = buffers.into_iter().map(|(region, access)| (region.clone(), access));
         Self { buffers: buffers.collect(), ..Self::default() }
     }

@@ -44,17 +44,22 @@ impl Stream {
     ///
     /// Dropping the future leaves `to` either unchanged or, in time, fully written.
     pub async fn copy<T: Pod>(&self, from: &Buffer<T>, to: &mut Buffer<T>) -> Result<()> {
-        if from.len() != to.len() || from.region.overlaps(&to.region) {
-            return Err(Error::invalid_argument(format!(
-                "a copy needs two separate ranges of one length; these have {} and {} elements",
-                from.len(),
-                to.len()
-            )));
-        }
+        check_copy(from, to)?;
         let from = match from.region.is_on(&self.device) {
             true => from.region.clone(),
             false => self.import(from).await?.region,
         };
         self.run(Job::copy(&from, &to.region)).await
     }
+}
+
+pub(crate) fn check_copy<T>(from: &Buffer<T>, to: &Buffer<T>) -> Result<()> {
+    if from.len() != to.len() || from.region.overlaps(&to.region) {
+        return Err(Error::invalid_argument(format!(
+            "a copy needs two separate ranges of one length; these have {} and {} elements",
+            from.len(),
+            to.len()
+        )));
+    }
+    Ok(())
 }

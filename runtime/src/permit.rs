@@ -183,6 +183,27 @@ impl Permit {
     }
 }
 
+/// Takes launches without waiting: a [`Permit`], or a graph's [`Recorder`](crate::Recorder). Code
+/// that is generic over it serves chains and graphs alike.
+pub trait Enqueue {
+    /// As [`Permit::launch`].
+    #[track_caller]
+    fn launch<P: Param>(&mut self, kernel: &Kernel<P>, args: P::Arg<'_>) -> Result<()>;
+
+    /// The stream that the launches go to, if that is known yet.
+    fn on_stream(&self) -> Option<&Stream>;
+}
+
+impl Enqueue for Permit {
+    fn launch<P: Param>(&mut self, kernel: &Kernel<P>, args: P::Arg<'_>) -> Result<()> {
+        self.launch(kernel, args)
+    }
+
+    fn on_stream(&self) -> Option<&Stream> {
+        Some(&self.stream)
+    }
+}
+
 impl Drop for Permit {
     fn drop(&mut self) {
         self.close();

@@ -46,19 +46,33 @@ impl Staging {
         bytes: usize,
         timeline: &Arc<Timeline>,
     ) -> Result<Vec<Lease>> {
-        let (requested, limit) = (count.saturating_mul(bytes), self.budget);
-        if requested > limit {
-            return Err(Error::OverBudget { resource: "staging bytes", requested, limit });
-        }
-        let granted = self.credit.clone().acquire_owned(count * credits(bytes));
-        let mut granted = self.pool.waits.during(|| Want::amount(requested), granted).await;
-        timeline.health()?;
+        let mut granted = self.credit(count, bytes, timeline).await?;
         let mut leases = Vec::with_capacity(count);
         for _ in 0..count {
             let block = self.pool.take(bytes, timeline).await?;
             leases.push(Lease { block, bytes, _credit: granted.split(credits(bytes)) });
         }
         Ok(leases)
+    }
+
+    pub async fn lease_one(&self, bytes: usize, timeline: &Arc<Timeline>) -> Result<Lease> {
+        let _credit = Some(self.credit(1, bytes, timeline).await?);
+        Ok(Lease { block: self.pool.take(bytes, timeline).await?, bytes, _credit })
+    }
+
+    async fn credit(
+        &self,
+        count: usize,
+        bytes: usize,
+        timeline: &Timeline,
+    ) -> Result<OwnedSemaphorePermit> {
+        let (requested, limit) = (count.saturating_mul(bytes), self.budget);
+        if requested > limit {
+            return Err(Error::OverBudget { resource: "staging bytes", requested, limit });
+        }
+        let granted = self.credit.clone().acquire_owned(count * credits(bytes));
+        let granted = self.pool.waits.during(|| Want::amount(requested), granted).await;
+        timeline.health().map(|()| granted)
     }
 }
 
@@ -68,6 +82,12 @@ pub(crate) struct Lease {
     block: Block,
     bytes: usize,
     _credit: Option<OwnedSemaphorePermit>,
+}
+
+impl Lease {
+    pub fn address(&self) -> usize {
+        self.block.address()
+    }
 }
 
 /// Host memory that a device copies to and from at full speed, aligned to 128 bytes.
@@ -97,7 +117,7 @@ impl<T: Pod> Pinned<T> {
     }
 
     pub(crate) fn address(&self) -> usize {
-        self.lease.as_ref().map_or(ALIGN, |lease| lease.block.address())
+        self.lease.as_ref().map_or(ALIGN, Lease::address)
     }
 
     pub(crate) fn is_from(&self, staging: &Staging) -> bool {

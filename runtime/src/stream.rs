@@ -61,7 +61,7 @@ impl Stream {
         // staging need in order to finish with it.
         let staging = match needs.staging_bytes {
             0 => None,
-            bytes => self.device.inner.staging.lease(1, bytes, self.timeline()).await?.pop(),
+            bytes => Some(self.device.inner.staging.lease_one(bytes, self.timeline()).await?),
         };
         self.slots(needs.operations).await?.forget();
         Ok(Permit::new(self.clone(), needs.operations, staging))
@@ -146,9 +146,7 @@ impl Stream {
         waiter: Option<Waiter>,
         foreign: impl FnOnce(&Job),
     ) -> Result<Point> {
-        if !job.accesses().iter().all(|(region, _)| region.is_on(&self.device)) {
-            return Err(Error::invalid_argument("a buffer belongs to another device"));
-        }
+        job.check_is_on(&self.device)?;
         let submission = Submission { stream: self.index, job, chain, waiter };
         // SAFETY: the buffers are this device's, and the caller vouches for the rest.
         unsafe { self.timeline().submit(submission, foreign) }

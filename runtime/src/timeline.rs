@@ -114,6 +114,11 @@ impl Timeline {
         best
     }
 
+    #[inline]
+    pub fn has_retired(&self, at: Point) -> bool {
+        at.seq <= self.tracks[at.stream].lane.retired()
+    }
+
     pub fn has_marks(&self) -> bool {
         self.tracks.iter().any(|track| track.lane.has_marks())
     }
@@ -153,7 +158,7 @@ impl Timeline {
     /// # Safety
     ///
     /// The caller gives up one of the stream's slots if this succeeds. The operation's buffers and
-    /// function belong to this device, none of its ranges overlaps another that it writes, and the
+    /// function belong to this device, none of a kernel's ranges overlaps another that it writes, and the
     /// waiter owns any host memory that it names.
     pub unsafe fn submit(
         self: &Arc<Self>,
@@ -172,7 +177,7 @@ impl Timeline {
             for accesses in accesses.chunk_by(|a, b| address(a) == address(b)) {
                 let mut hazards = accesses[0].0.allocation.hazards.lock();
                 hazards.check_not_revoked()?;
-                hazards.forget(|at| at.seq <= self.tracks[at.stream].lane.retired());
+                hazards.forget(|at| self.has_retired(at));
                 for (region, access) in accesses {
                     let conflicts = hazards.conflicts(&region.bytes, *access);
                     conflicts.filter(|at| at.stream != stream).for_each(|at| elsewhere.push(at));
@@ -321,7 +326,7 @@ impl Timeline {
         let mut launches = Vec::new();
         for track in &self.tracks {
             let lane = track.lane.lock();
-            launches.extend(lane.entries().filter_map(|entry| entry.job.launch()).enumerate());
+            launches.extend(lane.entries().flat_map(|entry| entry.job.launches()).enumerate());
         }
         launches
     }

@@ -70,7 +70,7 @@ impl Track {
     #[inline]
     pub fn count(&self, kind: Kind) {
         let counter = match kind {
-            Kind::Kernel => &self.launches,
+            Kind::Kernel | Kind::Graph => &self.launches,
             Kind::CopyIn | Kind::CopyOut | Kind::Copy => &self.copies,
             Kind::Zero | Kind::Foreign => return,
         };

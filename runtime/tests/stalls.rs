@@ -132,6 +132,7 @@ on_cpu_and_gpu!(
     a_hang_after_a_wait_gets_its_own_warning,
     a_hang_after_short_work_is_no_backlog,
     a_task_that_is_not_polled,
+    a_graph_gives_its_range,
     a_full_queue,
     exhausted_staging,
     exhausted_memory,
@@ -231,6 +232,24 @@ async fn a_task_that_is_not_polled(case: &Case) -> Result<()> {
     case.expect("unpolled", &["has not been polled"]).await;
     assert_eq!(case.warnings("").len(), 1);
     download.await.map(drop)
+}
+
+async fn a_graph_gives_its_range(case: &Case) -> Result<()> {
+    let Case { rig, latch, x, y, .. } = case;
+    let steps = |graph: &mut Recorder| {
+        graph.launch(&rig.mix, (x, &mut y.clone(), 4, 0, 0))?;
+        graph.launch(&latch.kernel, (&mut y.clone(), latch.address()))?;
+        graph.zero(&mut y.clone())
+    };
+    let mut graph = rig.device.record("step", steps).await?;
+    let watch = async {
+        let phrases =
+            ["graph `step`", "any of its 3 steps, starting with `mix`", "ending with zero fill"];
+        let stall = case.expect("long_graph", &phrases).await;
+        assert_eq!(&*stall.unfinished[0].work.steps[1].name, "hold");
+        latch.release();
+    };
+    tokio::join!(rig.streams[0].replay(&mut graph), watch).0.map(drop)
 }
 
 async fn a_full_queue(case: &Case) -> Result<()> {

@@ -9,8 +9,8 @@ use std::fmt;
 use super::trace::{Name, Traced, emit, traced};
 use crate::inputs::Kind;
 use crate::{
-    Bundle, Cell, Children, Convolved, Input, Own, Parent, Partner, Partners, PerSubgrid, Scalar,
-    Site,
+    Bundle, Cell, Children, Convolved, Input, Mask, Own, Parent, Partner, Partners, PerSubgrid,
+    Scalar, Site,
 };
 
 /// How many variables a kernel touches in each of its fields.
@@ -161,7 +161,7 @@ impl<'a> Cell<Traced> for CudaCell<'a> {
         let more = format_args!(", double3 {offset}, bool {included}");
         self.fold(call, i, more, state, |state, site| {
             let block_offset = ['x', 'y', 'z'].map(|axis| traced!("{offset}.{axis}"));
-            step(state, Partner { site, block_offset, included })
+            step(state, Partner { site, block_offset, included: Mask(included) })
         })
     }
 

@@ -5,6 +5,8 @@
 // siblings `quarter` and `quarter + 4` of blocks `group` and `group + 8` of each 16 that it helps
 // with. Without a matrix unit it computes the same sums alone, in the same order.
 
+// The threads that share 16 blocks. Only the matrix instruction needs them to be a warp.
+constexpr int TEAM = 32;
 constexpr int ROW_TILES = 128 / THREADS;
 
 SKELETON void fill_tile(double2* tile, const double* field, const unsigned* neighbours, Sizes sizes) {
@@ -15,7 +17,7 @@ SKELETON void fill_tile(double2* tile, const double* field, const unsigned* neig
 #pragma unroll
     for (int z = -2; z < 6; ++z) {
       if (z < -reach || z >= 4 + reach) continue;
-      unsigned link = neighbours[neighbour_slot(x, y, z)];
+      unsigned link = neighbours[block_slot(x, y, z)];
       double2* to = tile + (z + reach) * edge * edge * 4 + piece;
       if (link == UNLINKED) {
         *to = {0, 0};
@@ -42,7 +44,9 @@ SKELETON void add_offset(double (&sums)[ROW_TILES][4][SUMS], const double2* sour
                          const int (&rows)[ROW_TILES][2], const double2* weights) {
   unsigned quarter = threadIdx.x % 4;
 #if MATRIX_UNIT
-  unsigned group = threadIdx.x % 32 / 4, target = group / 2 + group % 2 * 4;
+  static_assert(WARP == TEAM);
+  __syncwarp();
+  unsigned group = threadIdx.x % TEAM / 4, target = group / 2 + group % 2 * 4;
   double2 b[SUMS];
 #pragma unroll
   for (int sum = 0; sum < SUMS; ++sum) b[sum] = weights[(sum * 8 + target) * 4 + quarter];
@@ -80,7 +84,7 @@ SKELETON void convolve(const double* field, const double* weights, const unsigne
 
   int reach = sizes.stencil_reach, edge = 4 + 2 * reach;
   auto tile_step = [&](int x, int y, int z) { return ((z * edge + y) * edge + x) * 4; };
-  unsigned first_block = threadIdx.x / 32 * ROW_TILES * 16 + threadIdx.x % 32 / 4;
+  unsigned first_block = threadIdx.x / TEAM * ROW_TILES * 16 + threadIdx.x % TEAM / 4;
   int rows[ROW_TILES][2];
 #pragma unroll
   for (int half = 0; half < ROW_TILES * 2; ++half) {

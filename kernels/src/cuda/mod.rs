@@ -1,7 +1,7 @@
 //! The CUDA form of a kernel: its traced arithmetic inside the skeletons of `prelude.cu`.
 
 mod cell;
-mod trace;
+pub(crate) mod trace;
 
 use std::cell::RefCell;
 
@@ -21,14 +21,39 @@ const CONVOLUTION_THREADS: u32 = 64;
 /// Threads that should fit on a multiprocessor, which leaves each 128 registers.
 const RESIDENT_THREADS: u32 = 512;
 
-pub(crate) fn generate<K: CellKernel>(codegen: Codegen) -> Result<(String, Usage)> {
-    let (name, kinds) = (K::NAME, K::Inputs::KINDS);
-    let refuse = |why| Err(Error::invalid_argument(format!("the kernel {name:?} {why}")));
+/// The statements that `body` traces for the kernel of this name, which has to be an identifier.
+pub(crate) fn record(name: &str, body: impl FnOnce()) -> Result<String> {
     if !name.starts_with(|c: char| c.is_ascii_alphabetic())
         || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     {
-        return refuse("needs a name of ASCII letters, digits and underscores");
+        return Err(refusal(name, "needs a name of ASCII letters, digits and underscores"));
     }
+    trace::record(body)
+        .ok_or_else(|| refusal(name, "cannot be compiled from inside another kernel"))
+}
+
+fn refusal(name: &str, why: &str) -> Error {
+    Error::invalid_argument(format!("the kernel {name:?} {why}"))
+}
+
+/// A whole source, around `code` that defines the kernel `name`. A skeleton's threads share
+/// registers only within `WARP`, and all else that they share is behind a barrier.
+pub(crate) fn module(name: &str, threads: u32, warp: u32, code: &str) -> String {
+    let common = include_str!("common.cu");
+    format!(
+        "namespace skeletons {{
+constexpr int PITCH = {PITCH}, THREADS = {threads}, WARP = {warp};
+{common}
+{code}
+}}
+using skeletons::{name};
+"
+    )
+}
+
+pub(crate) fn generate<K: CellKernel>(codegen: Codegen, warp: u32) -> Result<(String, Usage)> {
+    let (name, kinds) = (K::NAME, K::Inputs::KINDS);
+    let refuse = |why| Err(refusal(name, why));
     let convolved = Kind::convolved(kinds);
     let convolutions = kinds.iter().filter(|kind| matches!(kind, Kind::Convolved(_))).count();
     if convolutions > 1 || convolved.is_some_and(|(_, sums)| !(1..=Kind::MAX_SUMS).contains(&sums))
@@ -38,8 +63,7 @@ pub(crate) fn generate<K: CellKernel>(codegen: Codegen) -> Result<(String, Usage
 
     let usage =
         RefCell::new(Usage { output: 0, inputs: vec![0; kinds.len()], foreign_token: false });
-    let body = trace::record(|| K::cell(&CudaCell { kinds, usage: &usage }, K::Inputs::tokens()));
-    let Some(body) = body else { return refuse("cannot be compiled from inside another kernel") };
+    let body = record(name, || K::cell(&CudaCell { kinds, usage: &usage }, K::Inputs::tokens()))?;
     let usage = usage.into_inner();
     if usage.foreign_token {
         return refuse("uses an input of another kernel");
@@ -56,10 +80,8 @@ pub(crate) fn generate<K: CellKernel>(codegen: Codegen) -> Result<(String, Usage
     let parameters: String = kinds.iter().enumerate().map(parameters).collect();
     let (prelude, convolve) = (include_str!("prelude.cu"), include_str!("convolve.cu"));
     let matrix_unit = u8::from(codegen.matrix_unit);
-    let source = format!(
-        r#"#define MATRIX_UNIT ({matrix_unit} && __CUDA_ARCH__ == 900)
-namespace skeletons {{
-constexpr int PITCH = {PITCH}, THREADS = {threads};
+    let code = format!(
+        r#"#define MATRIX_UNIT ({matrix_unit} && {warp} == 32 && __CUDA_ARCH__ == 900)
 {prelude}
 {convolve}
 extern "C" __global__ __launch_bounds__(THREADS, {resident_blocks}) void {name}(
@@ -68,12 +90,9 @@ extern "C" __global__ __launch_bounds__(THREADS, {resident_blocks}) void {name}(
     double* out = output + size_t(subgrid) * extent.stride + index;
 {body}  }};
   {skeleton};
-}}
-}}
-using skeletons::{name};
-"#
+}}"#
     );
-    Ok((source, usage))
+    Ok((module(name, threads, warp, &code), usage))
 }
 
 /// The parameters that a [`Lowered`](crate::inputs::Lowered) input flattens to.

@@ -1,7 +1,4 @@
 // The loops around a traced kernel. They mirror `host/cell.rs`, and visit cells in its order.
-#define SKELETON __device__ __forceinline__
-
-constexpr unsigned UNLINKED = ~0u;
 
 struct Extent { unsigned stride, blocks, listed; };
 struct Sizes { double scalar; unsigned stride; unsigned short stencil_entries, stencil_reach; };
@@ -24,21 +21,11 @@ SKELETON const double* block_of(const double* field, Sizes sizes, unsigned subgr
 
 SKELETON double place(unsigned index, int axis) { return index >> axis & 1 ? 0.5 : -0.5; }
 
-SKELETON double subtract_half_bits(unsigned long long minuend, double x) {
-  return __longlong_as_double(minuend - ((unsigned long long)__double_as_longlong(x) >> 1));
-}
-
-SKELETON int3 block_coordinates(unsigned block) {
-  auto gather = [](unsigned bits) { return int(bits & 1 | bits >> 2 & 2); };
-  return {gather(block), gather(block >> 1), gather(block >> 2)};
-}
+SKELETON int3 block_coordinates(unsigned block) { return cell_coordinates(block % 64); }
 
 // `locate_block` of `cells.rs`, in two halves.
-SKELETON int neighbour_slot(int x, int y, int z) { return 13 + (x >> 2) + 3 * (y >> 2) + 9 * (z >> 2); }
-SKELETON unsigned block_index(int x, int y, int z) {
-  auto spread = [](int bits) { return unsigned(bits & 1 | (bits & 2) << 2); };
-  return spread(x) | spread(y) << 1 | spread(z) << 2;
-}
+SKELETON int block_slot(int x, int y, int z) { return neighbour_slot(x >> 2, y >> 2, z >> 2); }
+SKELETON unsigned block_index(int x, int y, int z) { return cell_index(x & 3, y & 3, z & 3); }
 
 template <class Cell> SKELETON void for_cells(const unsigned* list, Extent extent, Cell cell) {
   unsigned item = blockIdx.x * (THREADS / 8) + threadIdx.x / 8;
@@ -72,7 +59,7 @@ SKELETON void for_partners(const double* field, const unsigned* links, const Ste
   for (unsigned next = 0; next < sizes.stencil_entries; ++next) {
     StencilEntry entry = stencil[next];
     int x = own.x + entry.x, y = own.y + entry.y, z = own.z + entry.z;
-    unsigned link = neighbours[neighbour_slot(x, y, z)];
+    unsigned link = neighbours[block_slot(x, y, z)];
     if (link == UNLINKED) continue;
     const double* block = block_of(field, sizes, link / 8, block_index(x, y, z));
     double3 offset = {double(2 * entry.x), double(2 * entry.y), double(2 * entry.z)};

@@ -1,10 +1,11 @@
-//! [`Real`] as a variable of the CUDA function that is being written on this thread.
+//! A [`Number`] as a variable of the CUDA function that is being written on this thread.
 
 use std::cell::RefCell;
 use std::fmt::{self, Display, Write};
-use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use crate::Real;
+use crate::element::private::{Arithmetic, Wide};
+use crate::number::private::Primitives;
+use crate::{Element, Float, Number};
 
 #[derive(Default)]
 struct Trace {
@@ -26,13 +27,13 @@ pub(super) fn record(body: impl FnOnce()) -> Option<String> {
     })
 }
 
-pub(super) fn emit(statement: fmt::Arguments<'_>) {
+pub(crate) fn emit(statement: fmt::Arguments<'_>) {
     TRACE.with_borrow_mut(|trace| writeln!(trace.code, "    {statement}").ok());
 }
 
 /// A CUDA identifier.
 #[derive(Clone, Copy)]
-pub(super) struct Name(u32);
+pub struct Name(u32);
 
 impl Name {
     pub(super) fn fresh() -> Self {
@@ -42,7 +43,7 @@ impl Name {
         })
     }
 
-    pub(super) fn declare(c_type: &str, value: fmt::Arguments<'_>) -> Self {
+    pub(crate) fn declare(c_type: &str, value: fmt::Arguments<'_>) -> Self {
         let name = Self::fresh();
         emit(format_args!("{c_type} {name} = {value};"));
         name
@@ -55,73 +56,95 @@ impl Display for Name {
     }
 }
 
+/// The [`Machine`](crate::Machine) whose numbers are such variables.
 #[derive(Clone, Copy)]
-pub(super) struct Traced(pub(super) Name);
+pub struct Tracing;
+
+pub(crate) type Traced = Number<Tracing, f64>;
 
 /// Declares a `double` with the value of a formatted expression.
 macro_rules! traced {
     ($($expression:tt)*) => {
-        $crate::cuda::trace::Traced($crate::cuda::trace::Name::declare(
+        $crate::Number::<$crate::cuda::trace::Tracing, f64>($crate::cuda::trace::Name::declare(
             "double",
             format_args!($($expression)*),
         ))
     };
 }
-pub(super) use traced;
+pub(crate) use traced;
 
-macro_rules! operator {
-    ($trait:ident, $method:ident, $symbol:literal) => {
-        impl $trait for Traced {
-            type Output = Self;
+impl Primitives for Tracing {
+    type Of<T: Element> = Name;
+    type Truth = Name;
 
-            fn $method(self, other: Self) -> Self {
-                traced!("{} {} {}", self.0, $symbol, other.0)
-            }
+    fn constant<T: Element>(value: T) -> Name {
+        let bits = match value.widen() {
+            Wide::Float(value) => format!("__longlong_as_double({:#x}ull)", value.to_bits()),
+            Wide::Signed(value) => format!("{value:#x}ull"),
+            Wide::Unsigned(value) => format!("{value:#x}ull"),
+        };
+        Name::declare(T::C_TYPE, format_args!("{bits} /* {value:?} */"))
+    }
+
+    fn apply<T: Element>(a: Name, operation: Arithmetic, b: Name) -> Name {
+        let symbol = ['+', '-', '*'][operation as usize];
+        // C leaves the overflow of signed integers undefined.
+        let widen = if T::IS_FLOAT { "" } else { "(unsigned long long)" };
+        Name::declare(T::C_TYPE, format_args!("{widen}{a} {symbol} {widen}{b}"))
+    }
+
+    fn cast<T: Element, U: Element>(a: Name) -> Name {
+        let c_type = U::C_TYPE;
+        if !T::IS_FLOAT || U::IS_FLOAT {
+            return Name::declare(c_type, format_args!("({c_type}){a}"));
         }
-    };
-}
-
-operator!(Add, add, '+');
-operator!(Sub, sub, '-');
-operator!(Mul, mul, '*');
-operator!(Div, div, '/');
-
-impl Mul<f64> for Traced {
-    type Output = Self;
-
-    fn mul(self, factor: f64) -> Self {
-        self * Self::splat(factor)
-    }
-}
-
-impl Neg for Traced {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        traced!("-{}", self.0)
-    }
-}
-
-impl Real for Traced {
-    type Mask = Name;
-
-    fn splat(value: f64) -> Self {
-        traced!("__longlong_as_double({:#x}ull) /* {value:?} */", value.to_bits())
+        // It also leaves a float that is out of range undefined, where Rust saturates.
+        let [least, most] = [U::LEAST, U::GREATEST].map(Self::constant);
+        Name::declare(
+            c_type,
+            format_args!(
+                "{a} != {a} ? 0 : {a} <= {least} ? {least} : {a} >= {most} ? {most} : ({c_type}){a}"
+            ),
+        )
     }
 
-    fn mul_add(self, factor: Self, addend: Self) -> Self {
-        traced!("fma({}, {}, {})", self.0, factor.0, addend.0)
+    fn less<T: Element>(a: Name, b: Name) -> Name {
+        Name::declare("bool", format_args!("{a} < {b}"))
     }
 
-    fn less_than(self, other: Self) -> Name {
-        Name::declare("bool", format_args!("{} < {}", self.0, other.0))
+    fn equal<T: Element>(a: Name, b: Name) -> Name {
+        Name::declare("bool", format_args!("{a} == {b}"))
     }
 
-    fn select(mask: Name, if_true: Self, if_false: Self) -> Self {
-        traced!("{mask} ? {} : {}", if_true.0, if_false.0)
+    fn select<T: Element>(mask: Name, a: Name, b: Name) -> Name {
+        Name::declare(T::C_TYPE, format_args!("{mask} ? {a} : {b}"))
     }
 
-    fn subtract_half_bits_from(self, minuend: u64) -> Self {
-        traced!("subtract_half_bits({minuend:#x}ull, {})", self.0)
+    fn both(a: Name, b: Name) -> Name {
+        Name::declare("bool", format_args!("{a} & {b}"))
+    }
+
+    fn not(a: Name) -> Name {
+        Name::declare("bool", format_args!("!{a}"))
+    }
+
+    fn divide<T: Float>(a: Name, b: Name) -> Name {
+        Name::declare(T::C_TYPE, format_args!("{a} / {b}"))
+    }
+
+    fn negate<T: Float>(a: Name) -> Name {
+        Name::declare(T::C_TYPE, format_args!("-{a}"))
+    }
+
+    fn root<T: Float>(a: Name) -> Name {
+        Name::declare(T::C_TYPE, format_args!("sqrt({a})"))
+    }
+
+    fn fused<T: Float>(a: Name, b: Name, c: Name) -> Name {
+        Name::declare(T::C_TYPE, format_args!("fma({a}, {b}, {c})"))
+    }
+
+    fn subtract_half_bits(minuend: u64, a: Name) -> Name {
+        traced!("subtract_half_bits({minuend:#x}ull, {a})").0
     }
 }

@@ -1,7 +1,7 @@
 //! [`Real`] as a SIMD vector of siblings, and the choice of instruction set.
 //!
 //! A [`Lanes`] conjures its instruction set's token. That is sound because the type is private to
-//! this module's parent, and code for it is reached only through [`Isa::dispatch`], which holds a
+//! this module, and code for it is reached only through an [`Isa`]'s dispatch, which holds a
 //! real token.
 
 use std::fmt;
@@ -13,7 +13,7 @@ use pulp::Simd;
 use crate::{Real, SIBLINGS};
 
 /// A [`Real`] that holds `WIDTH` consecutive siblings.
-pub(super) trait Vector: Real {
+pub(crate) trait Vector: Real {
     const WIDTH: usize;
     /// How many of them the processor's registers hold.
     const REGISTERS: usize;
@@ -25,8 +25,13 @@ pub(super) trait Vector: Real {
 }
 
 /// Work that is compiled once for each instruction set.
-pub(super) trait Vectorised {
+pub(crate) trait Vectorised {
     fn run<V: Vector>(self);
+}
+
+/// Chooses the vectors that work runs with.
+pub(crate) trait Dispatch: Copy + Send + Sync + 'static {
+    fn dispatch(self, work: impl Vectorised);
 }
 
 /// An instruction set that this processor has.
@@ -63,8 +68,10 @@ impl Isa {
         ];
         sets.into_iter().filter_map(|(set, available)| available.then_some(Self(set)))
     }
+}
 
-    pub(super) fn dispatch(self, work: impl Vectorised) {
+impl Dispatch for Isa {
+    fn dispatch(self, work: impl Vectorised) {
         match self.0 {
             Set::Scalar => work.run::<f64>(),
             #[cfg(target_arch = "x86_64")]

@@ -2,6 +2,8 @@
 
 mod cell;
 mod convolve;
+mod direct;
+mod emulated;
 mod lanes;
 
 use std::marker::PhantomData;
@@ -11,13 +13,15 @@ use rayon::prelude::*;
 use tigerlily_runtime::Param;
 
 use self::cell::{HostCell, HostInput, Output};
+pub(crate) use self::direct::Direct;
+pub(crate) use self::emulated::Width;
 pub use self::lanes::Isa;
-use self::lanes::{Vector, Vectorised};
+pub(crate) use self::lanes::{Dispatch, Vector, Vectorised};
 use crate::inputs::Kind;
 use crate::launch::Signature;
 use crate::{BLOCKS, CellKernel, Inputs, SIBLINGS};
 
-pub(crate) fn run<K: CellKernel>(isa: Isa, args: <Signature as Param>::Host<'_>) {
+pub(crate) fn run<K: CellKernel>(vectors: impl Dispatch, args: <Signature as Param>::Host<'_>) {
     let (output, list, extent, inputs) = args;
     let output = Output::new(output, extent.stride as usize);
     let inputs: Vec<_> = inputs.iter().map(HostInput::new).collect();
@@ -27,7 +31,7 @@ pub(crate) fn run<K: CellKernel>(isa: Isa, args: <Signature as Param>::Host<'_>)
     let per_job = if Kind::convolved(K::Inputs::KINDS).is_some() { BLOCKS } else { BLOCKS / 8 };
     (0..blocks.div_ceil(per_job)).into_par_iter().with_max_len(16).for_each(|job| {
         let items = job * per_job..blocks.min((job + 1) * per_job);
-        isa.dispatch(Job::<K> {
+        vectors.dispatch(Job::<K> {
             output: &output,
             inputs: &inputs,
             list,

@@ -102,9 +102,10 @@ pub struct BatchCounters {
 }
 
 impl DeviceCounters {
-    /// How many kernels it was given, and their time.
+    /// How many kernels and graphs it was given, and their time.
     pub fn kernels(&self) -> (u64, f64) {
-        let kernels = self.work.iter().filter(|work| work.kind == Kind::Kernel);
+        let kernels =
+            self.work.iter().filter(|work| matches!(work.kind, Kind::Kernel | Kind::Graph));
         kernels
             .fold((0, 0.0), |(count, seconds), work| (count + work.count, seconds + work.seconds))
     }

@@ -95,8 +95,7 @@ fn stream_state(timeline: &Timeline, track: &Track, deadline: &mut Option<Instan
     let Some(mut lane) = lock_patiently(track, deadline) else {
         return StreamState { is_in_driver: true, ..state };
     };
-    let is_pending =
-        |after: &Dependency| after.on.seq > timeline.tracks[after.on.stream].lane.retired();
+    let is_pending = |after: &Dependency| !timeline.has_retired(after.on);
     state.queue = lane.entries().map(|entry| queued(entry, is_pending, now)).collect();
     let is_open = !state.queue.is_empty() && lane.first_mark().is_none();
     let ledger = lane.books();
@@ -150,8 +149,13 @@ fn queued(entry: &Entry, is_pending: impl Fn(&Dependency) -> bool, now: Instant)
 
 fn finished(past: &Past, ledger: &Ledger, now: Instant) -> Operation {
     let row = &ledger.rows[usize::from(past.stamp.row)];
-    let work =
-        Work { kind: row.kind, name: row.name.clone(), location: past.location, bytes: past.bytes };
+    let work = Work {
+        kind: row.kind,
+        name: row.name.clone(),
+        location: past.location,
+        bytes: past.bytes,
+        steps: Vec::new(),
+    };
     Operation {
         device_seconds: past.ran.map(|ran| ran.as_secs_f64()),
         ..operation(&past.stamp, work, now)

@@ -84,10 +84,10 @@ pub(super) struct Past {
 }
 
 pub(crate) struct Ledger {
-    /// One for each [`Kind`], and then one for each kernel.
+    /// One for each [`Kind`], and then one for each kernel and graph.
     pub(super) rows: Vec<Row>,
-    kernels: HashMap<Arc<str>, u16>,
-    last_kernel: u16,
+    named: HashMap<(Kind, Arc<str>), u16>,
+    last_named: u16,
     pub(super) recent: VecDeque<Past>,
     pub(super) peak_depth: usize,
     /// When the stream was last seen with operations that no event followed.
@@ -102,8 +102,8 @@ impl Ledger {
         let name = |kind: Kind| if kind == Kind::Kernel { "other kernels" } else { kind.name() };
         Self {
             rows: Kind::ALL.map(|kind| Row::new(kind, name(kind).into())).into(),
-            kernels: HashMap::new(),
-            last_kernel: Kind::Kernel as u16,
+            named: HashMap::new(),
+            last_named: Kind::Kernel as u16,
             recent: VecDeque::new(),
             peak_depth: 0,
             last_open: None,
@@ -114,20 +114,21 @@ impl Ledger {
 
     #[inline]
     fn row(&mut self, job: &Job) -> u16 {
-        let Some(name) = job.kernel() else { return job.kind() as u16 };
-        if !Arc::ptr_eq(name, &self.rows[usize::from(self.last_kernel)].name) {
-            self.last_kernel = self.find(name);
+        let Some(name) = job.own_name() else { return job.kind() as u16 };
+        if !Arc::ptr_eq(name, &self.rows[usize::from(self.last_named)].name) {
+            self.last_named = self.find(job.kind(), name);
         }
-        self.last_kernel
+        self.last_named
     }
 
-    fn find(&mut self, name: &Arc<str>) -> u16 {
-        match self.kernels.get(name) {
+    fn find(&mut self, kind: Kind, name: &Arc<str>) -> u16 {
+        let key = (kind, name.clone());
+        match self.named.get(&key) {
             Some(&row) => row,
-            None if self.kernels.len() == MOST_NAMES => Kind::Kernel as u16,
+            None if self.named.len() == MOST_NAMES => kind as u16,
             None => {
-                self.rows.push(Row::new(Kind::Kernel, name.clone()));
-                *self.kernels.entry(name.clone()).or_insert(self.rows.len() as u16 - 1)
+                self.rows.push(Row::new(kind, name.clone()));
+                *self.named.entry(key).or_insert(self.rows.len() as u16 - 1)
             }
         }
     }
@@ -153,7 +154,7 @@ impl Ledger {
     pub fn count(&mut self, job: &Job, stamp: &Stamp, depth: usize) {
         let row = &mut self.rows[usize::from(stamp.row)];
         row.count += 1;
-        if row.kind != Kind::Kernel {
+        if usize::from(stamp.row) < Kind::ALL.len() {
             row.bytes += job.bytes() as u64;
         }
         match stamp.timing {

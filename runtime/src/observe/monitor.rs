@@ -151,7 +151,7 @@ fn show(subject: &Subject, timeline: &Timeline, state: &DeviceState, tick: Durat
         };
         let doing = match state.diagnose(stream) {
             None => "idle",
-            Some(Cause::LongOperation | Cause::LongChain) => "busy",
+            Some(Cause::LongOperation | Cause::LongChain | Cause::LongGraph) => "busy",
             Some(cause) => cause.name(),
         };
         publish!(

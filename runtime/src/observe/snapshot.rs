@@ -124,22 +124,26 @@ pub struct Operation {
 pub struct Work {
     /// Whether it is a kernel, a copy or something else.
     pub kind: Kind,
-    /// The kernel's name, or the kind's.
+    /// The kernel's or the graph's name, or the kind's.
     pub name: Arc<str>,
-    /// Where a kernel or foreign work was launched.
+    /// Where a kernel, a graph or foreign work was launched.
     #[serde(serialize_with = "location")]
     pub location: Option<&'static Location<'static>>,
     /// How much a copy moves.
     pub bytes: usize,
+    /// Those of a graph, until it finishes.
+    pub steps: Vec<Work>,
 }
 
 /// The kinds of operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
     /// A launch of either form.
     Kernel,
+    /// A replay of a [`Graph`](crate::Graph).
+    Graph,
     /// From staging to the device.
     CopyIn,
     /// From the device to staging.
@@ -155,11 +159,19 @@ pub enum Kind {
 
 impl Kind {
     /// In the order of their discriminants.
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Kernel, Self::CopyIn, Self::CopyOut, Self::Copy, Self::Zero, Self::Foreign];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Kernel,
+        Self::Graph,
+        Self::CopyIn,
+        Self::CopyOut,
+        Self::Copy,
+        Self::Zero,
+        Self::Foreign,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
-        ["kernel", "copy in", "copy out", "copy", "zero fill", "foreign work"][self as usize]
+        ["kernel", "graph", "copy in", "copy out", "copy", "zero fill", "foreign work"]
+            [self as usize]
     }
 }
 
@@ -167,6 +179,7 @@ impl fmt::Display for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Kernel => write!(f, "`{}`", self.name.escape_debug())?,
+            Kind::Graph => write!(f, "graph `{}`", self.name.escape_debug())?,
             Kind::Foreign => f.write_str(&self.name)?,
             _ => write!(f, "{} of {} bytes", self.name, self.bytes)?,
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{DeviceState, HeldSpan, MemoryState, Operation, StreamState, Waiting};
+use super::{DeviceState, HeldSpan, Kind, MemoryState, Operation, StreamState, Waiting};
 
 /// The most runs of like operations that a message lists.
 const LISTED: usize = 8;
@@ -41,6 +41,8 @@ pub enum Cause {
     LongOperation,
     /// The event after several operations has not fired. Nothing tells which is running.
     LongChain,
+    /// A graph has not finished. Nothing tells which of its [steps](super::Work::steps) is running.
+    LongGraph,
     /// A [`Permit`](crate::Permit) is still open, so no event follows its operations, which may
     /// well have run.
     OpenChain,
@@ -89,6 +91,7 @@ impl Cause {
         match self {
             Self::LongOperation => "long_operation",
             Self::LongChain => "long_chain",
+            Self::LongGraph => "long_graph",
             Self::OpenChain => "open_chain",
             Self::OtherStream { .. } => "other_stream",
             Self::NoThread => "no_thread",
@@ -166,6 +169,7 @@ impl DeviceState {
             }
             _ if stream.is_head_unstarted && !may_wait => Cause::NoThread,
             (None, None) => Cause::OpenChain,
+            (None, Some(1)) if stream.queue[0].work.kind == Kind::Graph => Cause::LongGraph,
             (None, Some(1)) => Cause::LongOperation,
             (None, Some(_)) => Cause::LongChain,
         })
@@ -212,6 +216,18 @@ impl Stall {
                 "a chain has not finished in {time}, and may be at any of operations {first} to \
                  {last}: {head}"
             ),
+            Cause::LongGraph => {
+                let steps = self.unfinished.first().map_or(&[][..], |graph| &graph.work.steps);
+                write!(
+                    f,
+                    "{head} has not finished in {time}, and may be at any of its {} steps",
+                    steps.len()
+                )?;
+                let ends = steps.first().zip(steps.last());
+                ends.map_or(Ok(()), |(first, last)| {
+                    write!(f, ", starting with {first} and ending with {last}")
+                })
+            }
             Cause::OpenChain => write!(
                 f,
                 "a permit has been left open for {time}, so nothing tells whether these have run: {head}"

@@ -12,6 +12,7 @@ mod cuda;
 mod errors;
 mod executors;
 mod faults;
+mod graphs;
 mod host;
 mod interop;
 mod memory;

@@ -67,7 +67,7 @@ impl Drop for Module {
 #[repr(align(128))]
 pub(crate) struct Function {
     pub name: Arc<str>,
-    handle: Handle<sys::CUfunc_st>,
+    pub(super) handle: Handle<sys::CUfunc_st>,
     parameter_sizes: Vec<usize>,
     _module: Module,
 }
@@ -103,6 +103,18 @@ impl Function {
         Err(Error::Signature { kernel: self.name.to_string(), detail })
     }
 
+    /// Where each parameter lies in the `words` of its [`Args`].
+    #[inline]
+    pub(super) fn parameters(&self, words: &[u64]) -> SmallVec<[*mut c_void; 16]> {
+        let mut parameters = SmallVec::<[*mut c_void; 16]>::new();
+        let mut next = words.as_ptr();
+        for &size in &self.parameter_sizes {
+            parameters.push(next.cast_mut().cast());
+            next = next.wrapping_add(words_for(size));
+        }
+        parameters
+    }
+
     /// # Safety
     ///
     /// The context is bound, `args` passed [`Function::check`], and the kernel's declaration chose
@@ -116,12 +128,7 @@ impl Function {
         if shape.grid.contains(&0) {
             return Ok(());
         }
-        let mut parameters = SmallVec::<[*mut c_void; 16]>::new();
-        let mut next = args.words().as_ptr();
-        for &size in &self.parameter_sizes {
-            parameters.push(next.cast_mut().cast());
-            next = next.wrapping_add(words_for(size));
-        }
+        let mut parameters = self.parameters(args.words());
         let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = *shape;
         let (function, parameters, extra) =
             (self.handle.0, parameters.as_mut_ptr(), ptr::null_mut());
@@ -141,6 +148,16 @@ impl Function {
                 extra,
             )
         };
+        self.check_launch("cuLaunchKernel", status, shape)
+    }
+
+    #[inline]
+    pub(super) fn check_launch(
+        &self,
+        call: &'static str,
+        status: CUresult,
+        shape: &Shape,
+    ) -> Result<()> {
         match status {
             CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {
                 Err(Error::invalid_argument(format!(
@@ -148,7 +165,7 @@ impl Function {
                     self.name
                 )))
             }
-            _ => check("cuLaunchKernel", status),
+            _ => check(call, status),
         }
     }
 }

@@ -8,6 +8,7 @@ mod cache;
 mod context;
 mod exit;
 mod function;
+mod graph;
 mod image;
 mod nvrtc;
 mod probe;
@@ -26,6 +27,7 @@ pub(crate) use self::context::{Gpu, drop_in_background, enable_peer_access};
 use self::context::{Handle, check, checked};
 pub(crate) use self::exit::Pass;
 pub(crate) use self::function::Function;
+pub(crate) use self::graph::Executable;
 pub(crate) use self::image::Image;
 pub(crate) use self::probe::count;
 pub use self::probe::{GpuInfo, Survey, Version, survey};
@@ -218,7 +220,12 @@ impl Driver for Cuda {
         unsafe {
             match &job.op {
                 Op::Launch { function, shape, .. } => function.launch(stream.0, &job.args, shape),
-                Op::Call { .. } => Err(Error::invalid_argument("a GPU cannot run a host form")),
+                Op::Graph { program, executable: Some(graph), .. } => {
+                    graph.launch(stream.0, program)
+                }
+                Op::Call { .. } | Op::Graph { .. } => {
+                    Err(Error::invalid_argument("a GPU cannot run a host form"))
+                }
                 op => job.transfer().map_or(Ok(()), |what| transfer(op, what, stream.0)),
             }
         }?;

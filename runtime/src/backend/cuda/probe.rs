@@ -38,6 +38,8 @@ pub struct GpuInfo {
     pub memory_bytes: u64,
     /// Major and minor: `(9, 0)` for an H100.
     pub compute_capability: (u32, u32),
+    /// The threads in a warp.
+    pub warp_width: u32,
 }
 
 /// What [`survey`] found. It displays as a short report.
@@ -156,6 +158,7 @@ fn describe(ordinal: i32) -> Result<(CUdevice, GpuInfo)> {
     let minor =
         attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     let info = GpuInfo {
+        warp_width: attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)? as u32,
         name: text(&name),
         memory_bytes: memory as u64,
         compute_capability: (major as u32, minor as u32),

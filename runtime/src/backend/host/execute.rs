@@ -6,6 +6,7 @@ use std::{ptr, slice};
 
 use rayon::prelude::*;
 
+use super::replay::replay;
 use crate::error::catch_panic;
 use crate::hazards::Access;
 use crate::job::{Job, Op, Outcome, Transfer};
@@ -43,6 +44,11 @@ impl Function {
 pub(super) unsafe fn execute(job: &Job) -> Outcome {
     let _span = tracing::trace_span!(target: TRACE_TARGET, "host", name = job.name()).entered();
     let start = Instant::now();
+    if let Op::Graph { program, .. } = &job.op {
+        // SAFETY: passed on from the caller, since a graph's job touches all that its steps do.
+        let failure = unsafe { replay(program) }.err();
+        return Outcome { ran: start..Instant::now(), failure };
+    }
     let inherited = (job.accesses().iter())
         .filter(|(_, access)| *access != Access::Overwrite)
         .find_map(|(region, _)| region.allocation.poison.lock().cause(&region.bytes));

@@ -4,6 +4,7 @@ mod execute;
 mod memory;
 mod poison;
 mod queues;
+mod replay;
 mod schedule;
 mod simulation;
 

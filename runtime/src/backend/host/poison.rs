@@ -11,12 +11,12 @@ pub(crate) struct Poison(Vec<(Range<usize>, Error)>);
 
 impl Poison {
     /// Why `bytes` cannot be trusted, if any of them cannot.
-    pub(super) fn cause(&self, bytes: &Range<usize>) -> Option<Error> {
+    pub fn cause(&self, bytes: &Range<usize>) -> Option<Error> {
         self.0.iter().find(|(range, _)| overlap(range, bytes)).map(|(_, cause)| cause.clone())
     }
 
     /// Marks `bytes` as spoiled by `cause`, or as sound.
-    pub(super) fn set(&mut self, bytes: &Range<usize>, cause: Option<&Error>) {
+    pub fn set(&mut self, bytes: &Range<usize>, cause: Option<&Error>) {
         if bytes.is_empty() {
             return;
         }

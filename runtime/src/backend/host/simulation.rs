@@ -15,7 +15,7 @@ use rayon::ThreadPool;
 use super::execute::execute;
 use super::queues::{Queues, Step};
 use crate::backend::{Point, Streams};
-use crate::fault::Fate;
+use crate::fault::{Fate, InFlight};
 use crate::job::Job;
 use crate::{Error, background};
 
@@ -107,9 +107,10 @@ impl Simulation {
                     timeline.reap(stream);
                 }
                 Some((_, Step::Run(job))) => {
-                    let kernel = job.launch().map(|launch| launch.kernel);
-                    if kernel.is_some_and(|name| controls.traps.iter().any(|trap| **trap == *name))
-                    {
+                    let traps = |launch: &InFlight| {
+                        controls.traps.iter().any(|trap| **trap == *launch.kernel)
+                    };
+                    if job.launches().iter().any(traps) {
                         controls.fault = Some("a simulated trap".into());
                         continue;
                     }
@@ -128,7 +129,7 @@ impl Simulation {
         // SAFETY: the job came through `Driver::enqueue`, and its stream has finished every
         // earlier step and wait.
         let mut outcome = self.workers.install(|| unsafe { execute(job) });
-        if job.launch().is_some() {
+        if job.location().is_some() {
             let took = outcome.ran.end - outcome.ran.start;
             sleep(took.saturating_mul(factor.saturating_sub(1)).saturating_add(latency));
             outcome.ran.end = Instant::now();
