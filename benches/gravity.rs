@@ -34,6 +34,7 @@ const GPU_CASES: &[Case] = &[
     Sphere(6),
     Sphere(4),
     Sphere(2),
+    Sphere(1),
     Sphere(7),
     Rate(6),
     Reused([256; 3]),

@@ -9,8 +9,8 @@ use tigerlily_runtime::{Device, In, KernelDef, Needs, Out, Shape, Source, Value}
 
 use crate::race;
 
-/// Of twice as many.
-const PACKED: usize = 10;
+/// As many as Octo-Tiger evolves, out of twice as many.
+const PACKED: usize = 15;
 
 const AXPY: &str = "__global__ void axpy(double* u, const double* f, double a) {
     size_t i = size_t(blockIdx.x) * 512 + threadIdx.x;

@@ -14,7 +14,7 @@ use crate::order::{Chunk, Order};
 use crate::passes::{Kernels, Passes, Shared};
 use crate::spread::Spread;
 use crate::tables::ChunkTables;
-use crate::trunk::{Exchanges, enqueue_trunk};
+use crate::trunk::{Exchanges, Stage, enqueue_stages, stages};
 use crate::{Method, Result, Settings};
 
 /// What all solves on one part of a tree have in common.
@@ -84,6 +84,7 @@ async fn load_engines(spread: &Spread, parts: &[Setup], codegen: Codegen) -> Res
 }
 
 /// The field that a part reads, with room for its ghosts, and the one that it writes.
+#[derive(PartialEq)]
 pub(crate) struct Fields {
     pub(crate) source: Field,
     pub(crate) result: Field,
@@ -112,7 +113,8 @@ impl<const OUTPUTS: usize> Engine<OUTPUTS> {
             Self::Stencil { exchanges, .. } => {
                 let parts: Vec<_> =
                     (0..fields.len()).filter_map(|part| self.passes(part, fields)).collect();
-                enqueue_trunk(&parts, streams, exchanges).await
+                let stages = stages(&parts, exchanges)?;
+                enqueue_stages(stages, streams).await
             }
             Self::List(Setup { device, order, settings }, centres) => {
                 let source = fields[0].source.download(device).await?;
@@ -123,6 +125,20 @@ impl<const OUTPUTS: usize> Engine<OUTPUTS> {
                 Ok(fields[0].result.clone().write(device, &values).await?)
             }
         }
+    }
+
+    /// Every launch of a stencil solve that has one part, in one chunk.
+    pub(crate) fn whole(&self, fields: &[Fields; 1], chunk: &ChunkTables) -> Result<Vec<Launch>> {
+        let mut launches = self.rise(0, fields, chunk)?;
+        if let Self::Stencil { exchanges, .. } = self {
+            for stage in stages(self.passes(0, fields).as_slice(), exchanges)? {
+                if let Stage::Launches(each) | Stage::Root(each) = stage {
+                    launches.extend(each.into_iter().flatten());
+                }
+            }
+        }
+        launches.extend(self.finish(0, fields, chunk)?);
+        Ok(launches)
     }
 
     /// What then completes a chunk's share of the result.

@@ -1,17 +1,24 @@
 //! Solves on data that stays on the devices. Each part is a single chunk.
 
 use tigerlily_kernels::Field;
+use tigerlily_runtime::{Graph, Recorder};
 
 use crate::engine::{Engine, Fields, Setup};
+use crate::math::RATE;
 use crate::order::Chunk;
 use crate::passes::enqueue;
 use crate::tables::ChunkTables;
-use crate::{Error, Result};
+use crate::{Error, Method, Result};
+
+/// A larger solve gains nothing from a graph, and its kernels are worth seeing one by one.
+const MOST_LEAVES_IN_A_GRAPH: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct Resident {
     /// For each part, once needed.
     plans: Vec<Plan>,
+    /// For the density and for its rate, each with the fields that it last ran on.
+    graphs: [Option<(Graph, [Fields; 1])>; 2],
 }
 
 struct Plan {
@@ -59,6 +66,15 @@ impl Resident {
         while let Some(part) = parts.get(self.plans.len()) {
             self.plans.push(Plan::new(part).await?);
         }
+        if let ([part], [source], [result]) = (parts, sources, results)
+            && part.settings.method == Method::Stencil
+            && part.device.is_gpu()
+            && part.order.leaves.len() <= MOST_LEAVES_IN_A_GRAPH
+        {
+            return self
+                .replay(part, engine, [Fields { source: source.clone(), result: result.clone() }])
+                .await;
+        }
         let streams: Vec<_> = parts.iter().map(|part| part.device.stream()).collect();
         let mut fields = Vec::new();
         for (part, (source, result)) in sources.iter().zip(results).enumerate() {
@@ -84,6 +100,35 @@ impl Resident {
         for ticket in tickets {
             ticket.await?;
         }
+        Ok(())
+    }
+
+    async fn replay<const OUTPUTS: usize>(
+        &mut self,
+        Setup { device, .. }: &Setup,
+        engine: &Engine<OUTPUTS>,
+        fields: [Fields; 1],
+    ) -> Result<()> {
+        let kept = &mut self.graphs[usize::from(OUTPUTS == RATE)];
+        let graph = match kept.take() {
+            Some((graph, last)) if last == fields => graph,
+            other => {
+                let launches = engine.whole(&fields, &self.plans[0].tables)?;
+                let steps = |graph: &mut Recorder| {
+                    launches.iter().try_for_each(|launch| launch.enqueue(graph))
+                };
+                match other.and_then(|(mut graph, _)| graph.update(steps).is_ok().then_some(graph))
+                {
+                    Some(graph) => graph,
+                    None => {
+                        device
+                            .record(if OUTPUTS == RATE { "fmm_rate" } else { "fmm_solve" }, steps)
+                            .await?
+                    }
+                }
+            }
+        };
+        device.stream().replay(&mut kept.insert((graph, fields)).0).await?;
         Ok(())
     }
 }

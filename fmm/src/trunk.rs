@@ -1,6 +1,6 @@
 //! The middle of a solve: up the trunk and down again, with the exchanges between the parts.
 
-use futures::try_join;
+use futures::future::try_join_all;
 use tigerlily_kernels::{Field, Launch};
 use tigerlily_mesh::{Exchange, Halo, Node, Post};
 use tigerlily_runtime::{Device, Stream};
@@ -46,65 +46,84 @@ impl Exchanges {
     }
 }
 
-/// Each part's launches, held back so that those with no exchange between them form one chain.
-struct Chains<'a> {
-    streams: &'a [Stream],
-    launches: Vec<Vec<Launch>>,
+/// A step through the trunk.
+pub(crate) enum Stage<'a> {
+    /// Each part's launch, if it has one.
+    Launches(Vec<Option<Launch>>),
+    /// The same for the root, which has few cells with many partners each, and so runs beside the
+    /// other levels.
+    Root(Vec<Option<Launch>>),
+    /// Exchanges that run at the same time, each with the parts' fields.
+    Exchanges(Vec<(&'a Exchange, Vec<Field>)>),
 }
 
-impl Chains<'_> {
-    fn add(&mut self, launches: impl Iterator<Item = Result<Option<Launch>>>) -> Result<()> {
-        self.launches
-            .iter_mut()
-            .zip(launches)
-            .try_for_each(|(chain, launch)| launch.map(|launch| chain.extend(launch)))
-    }
-
-    async fn flush(&mut self) -> Result<()> {
-        for (stream, chain) in self.streams.iter().zip(&mut self.launches) {
-            enqueue(stream, &std::mem::take(chain)).await?;
-        }
-        Ok(())
-    }
-
-    async fn exchange(&mut self, exchange: &Exchange, fields: &[Field]) -> Result<()> {
-        if !exchange.is_empty() {
-            self.flush().await?;
-            exchange.run(fields).await?;
-        }
-        Ok(())
-    }
-}
-
-/// Enqueues all the work of the trunk, which follows every chunk's rise. The runtime makes whatever
-/// reads its results wait for them, and inherit its failures.
-pub(crate) async fn enqueue_trunk<const OUTPUTS: usize>(
+/// All the work of the trunk, which follows every chunk's rise.
+pub(crate) fn stages<'a, const OUTPUTS: usize>(
     parts: &[Passes<'_, OUTPUTS>],
-    streams: &[Stream],
-    exchanges: &Exchanges,
-) -> Result<()> {
-    let sources: Vec<_> = parts.iter().map(|part| part.source.clone()).collect();
-    let multipoles: Vec<_> = parts.iter().map(|part| part.shared.multipoles.clone()).collect();
-    let locals: Vec<_> = parts.iter().map(|part| part.shared.locals.clone()).collect();
-    let mut chains = Chains { streams, launches: vec![Vec::new(); parts.len()] };
+    exchanges: &'a Exchanges,
+) -> Result<Vec<Stage<'a>>> {
+    type Of<const OUTPUTS: usize> = for<'p> fn(&Passes<'p, OUTPUTS>) -> &'p Field;
+    let [sources, multipoles, locals]: [Of<OUTPUTS>; 3] =
+        [|part| part.source, |part| &part.shared.multipoles, |part| &part.shared.locals];
+    let exchange = |all: &[(&'a Exchange, Of<OUTPUTS>)]| {
+        let needed = all.iter().filter(|(exchange, _)| !exchange.is_empty());
+        Stage::Exchanges(
+            needed
+                .map(|&(exchange, of)| (exchange, parts.iter().map(of).cloned().collect()))
+                .collect(),
+        )
+    };
+    let each = |launch: &dyn Fn(&Passes<'_, OUTPUTS>) -> _| {
+        parts.iter().map(launch).collect::<Result<_>>()
+    };
 
-    try_join!(exchanges.leaves.run(&sources), exchanges.twigs.run(&multipoles))?;
-    for (level, exchange) in exchanges.multipoles.iter().enumerate().rev() {
-        chains.add(parts.iter().map(|part| part.trunk_upward(level)))?;
-        chains.exchange(exchange, &multipoles).await?;
+    let mut stages =
+        vec![exchange(&[(&exchanges.leaves, sources), (&exchanges.twigs, multipoles)])];
+    for (level, halo) in exchanges.multipoles.iter().enumerate().rev() {
+        stages.push(Stage::Launches(each(&|part| part.trunk_upward(level))?));
+        stages.push(exchange(&[(halo, multipoles)]));
     }
-    chains.flush().await?;
-
-    // The root has few cells with many partners each, so it runs beside the other levels.
-    for (part, stream) in parts.iter().zip(streams) {
-        enqueue(&stream.device().urgent_stream(), part.root_interact()?.as_slice()).await?;
-    }
-    chains.add(parts.iter().map(Passes::trunk_interact))?;
-    for (level, exchange) in exchanges.locals.iter().enumerate() {
+    stages.push(Stage::Root(each(&|part| part.root_interact())?));
+    stages.push(Stage::Launches(each(&|part| part.trunk_interact())?));
+    for (level, halo) in exchanges.locals.iter().enumerate() {
         if level > 0 {
-            chains.add(parts.iter().map(|part| part.trunk_downward(level)))?;
+            stages.push(Stage::Launches(each(&|part| part.trunk_downward(level))?));
         }
-        chains.exchange(exchange, &locals).await?;
+        stages.push(exchange(&[(halo, locals)]));
     }
-    chains.flush().await
+    Ok(stages)
+}
+
+/// Enqueues `stages` on a stream for each part. Launches with nothing between them form one chain.
+/// The runtime makes whatever reads their results wait for them, and inherit their failures.
+pub(crate) async fn enqueue_stages(stages: Vec<Stage<'_>>, streams: &[Stream]) -> Result<()> {
+    let mut chains = vec![Vec::new(); streams.len()];
+    for stage in stages {
+        match stage {
+            Stage::Launches(launches) => {
+                chains.iter_mut().zip(launches).for_each(|(chain, launch)| chain.extend(launch));
+            }
+            Stage::Root(launches) => {
+                flush(streams, &mut chains).await?;
+                for (stream, launch) in streams.iter().zip(launches) {
+                    enqueue(&stream.device().urgent_stream(), launch.as_slice()).await?;
+                }
+            }
+            Stage::Exchanges(exchanges) if exchanges.is_empty() => {}
+            Stage::Exchanges(exchanges) => {
+                flush(streams, &mut chains).await?;
+                let runs: Vec<_> =
+                    exchanges.iter().map(|(exchange, fields)| exchange.run(fields)).collect();
+                try_join_all(runs).await?;
+            }
+        }
+    }
+    flush(streams, &mut chains).await
+}
+
+async fn flush(streams: &[Stream], chains: &mut [Vec<Launch>]) -> Result<()> {
+    for (stream, chain) in streams.iter().zip(chains) {
+        enqueue(stream, &std::mem::take(chain)).await?;
+    }
+    Ok(())
 }

@@ -144,7 +144,7 @@ fn nvrtc_compiles_every_kernel() {
     for (name, source) in cuda_sources(Codegen::default()).unwrap() {
         for capability in [(7, 5), (8, 0), (9, 0)] {
             let cubin = Source::cuda(&source)
-                .compile(name, capability)
+                .compile(&format!("{name}_kernel"), capability)
                 .unwrap_or_else(|e| panic!("{name}: {e}"));
             assert!(cubin.windows(name.len()).any(|bytes| bytes == name.as_bytes()));
         }

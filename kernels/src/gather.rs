@@ -1,9 +1,7 @@
 //! Copying chosen subgrids of a field into another, side by side.
 
 use rayon::prelude::*;
-use tigerlily_runtime::{
-    Device, Enqueue, Error, In, Kernel, KernelDef, Out, Result, Shape, Source, Value,
-};
+use tigerlily_runtime::{Device, Enqueue, Error, In, Kernel, KernelDef, Out, Result, Shape, Value};
 
 use crate::links::UNLINKED;
 use crate::{Field, Links};
@@ -16,7 +14,7 @@ type Signature = (In<f64>, In<u32>, Value<usize>, Out<f64>);
 pub struct Gather(Kernel<Signature>);
 
 impl Gather {
-    /// The kernel's name, and its CUDA C.
+    /// The kernel's name, and its CUDA C, whose entry point is that and `_kernel`.
     pub const CUDA: (&str, &str) = ("gather_subgrids", include_str!("cuda/gather.cu"));
 
     /// Loads the kernel.
@@ -35,8 +33,9 @@ impl Gather {
         // SAFETY: only `enqueue` launches it, with a link for each subgrid of the output, an input
         // that holds all linked subgrids, and the stride of both. Each block writes one subgrid.
         let definition = unsafe {
-            definition
-                .cuda(Source::cuda(code), |(_, links, ..)| Shape::linear(256 * links.len(), 256))
+            definition.cuda(crate::cuda::source(name, code.into()), |(_, links, ..)| {
+                Shape::linear(256 * links.len(), 256)
+            })
         };
         device.load(definition).await.map(Self)
     }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use tigerlily_runtime::{
-    Buffer, Device, Enqueue, Error, In, Kernel, KernelDef, Out, Param, Result, Source, Stream,
-    Value,
+    Buffer, Device, Enqueue, Error, In, Kernel, KernelDef, Out, Param, Result, Stream, Value,
 };
 
 use crate::cuda::{self, Usage};
@@ -69,7 +68,7 @@ impl<K: CellKernel> Compiled<K> {
         // `Launch::only` check all that, and nothing else can launch this kernel. Each thread
         // writes only its own cells.
         let definition = unsafe {
-            definition.cuda(Source::cuda(source), |(_, _, extent, inputs)| {
+            definition.cuda(crate::cuda::source(K::NAME, source), |(_, _, extent, inputs)| {
                 let convolved = Kind::convolved(K::Inputs::KINDS);
                 Ok(cuda::shape(extent, convolved.map(|(index, _)| &inputs[index].2)))
             })
@@ -79,7 +78,7 @@ impl<K: CellKernel> Compiled<K> {
         Ok(Self { loaded: Arc::new(loaded), kernel: PhantomData })
     }
 
-    /// The CUDA C that a GPU would be given.
+    /// The CUDA C that a GPU would be given. Its entry point is the name and `_kernel`.
     pub fn cuda_source(codegen: Codegen) -> Result<String> {
         Ok(cuda::generate::<K>(codegen, codegen.warp(None)?)?.0)
     }

@@ -83,6 +83,36 @@ async fn check_blend(device: &Device, kernel: Compiled) -> Result<()> {
     Ok(())
 }
 
+struct Add;
+
+impl PackKernel<1, 0> for Add {
+    const NAME: &str = "add_packs";
+
+    #[inline(always)]
+    fn cell<R: Real>(previous: R, [other]: [impl Around<R>; 1], []: [R; 0]) -> R {
+        previous + other.here()
+    }
+}
+
+/// A long pack reaches its kernel in another way than a short one.
+async fn check_lengths(device: &Device) -> Result<()> {
+    let add = CompiledPack::<Add, 1, 0>::load(device, Codegen::default()).await?;
+    for len in [24, 25, 100] {
+        let scalars =
+            (0..2 * len).map(|index| Variable::scalar(index.to_string(), 1 << (index % 2)));
+        let variables = Variables::new(device, 3, scalars).await?;
+        let mut values = Vec::from_iter((0..6 * len * CELLS).map(|index| index as f64));
+        variables.field().write(device, &values).await?;
+        let (mut even, odd) = (variables.pack_flagged(1).await?, variables.pack_flagged(2).await?);
+        add.on(&mut even, [&odd], [], None)?.run(&device.stream()).await?;
+        for pair in values.chunks_mut(2 * CELLS) {
+            (0..CELLS).for_each(|cell| pair[cell] += pair[CELLS + cell]);
+        }
+        assert!(variables.field().download(device).await? == values, "{len}");
+    }
+    Ok(())
+}
+
 async fn check_boundary(device: &Device) -> Result<()> {
     let (variables, values) = variables(device, 0).await?;
     let (pack, stream) = (variables.pack(&["b", "v", "a"]).await?, device.stream());
@@ -128,6 +158,12 @@ async fn check_new_storage(device: &Device) -> Result<()> {
     assert!(mixed.run(&stream).await.unwrap_err().to_string().contains("stale"));
     assert_eq!(variables.pack_flagged(0b01).await?.components(), [0, 5, 6, 7, 13, 14]);
 
+    let mut empty = Variables::new(device, 0, [Variable::scalar("a", 0)]).await?;
+    let (mut early, links) = (empty.pack(&["a"]).await?, Links::new(device, &[]).await?);
+    let other = Variables::new(device, 0, [Variable::scalar("a", 0)]).await?.pack(&["a"]).await?;
+    empty.resize(1).await?;
+    assert!(kernel.on(&mut early, [&other; 2], [1.0], Some(&links))?.run(&stream).await.is_err());
+
     variables.resize(2).await?;
     variables.resize(3).await?;
     let kept =
@@ -148,6 +184,7 @@ async fn every_instruction_set_and_width_matches_plain_loops() -> Result<()> {
     check_blend(device, Compiled::load_emulated::<2>(device, codegen).await?).await?;
     check_blend(device, Compiled::load_emulated::<4>(device, codegen).await?).await?;
     check_blend(device, Compiled::load_emulated::<8>(device, codegen).await?).await?;
+    check_lengths(device).await?;
     check_boundary(device).await
 }
 
@@ -161,6 +198,7 @@ async fn new_storage_keeps_the_values_and_ends_old_packs() -> Result<()> {
 async fn gpu_matches_plain_loops() -> Result<()> {
     let device = &open(Backend::Cuda).await?;
     check_blend(device, Compiled::load(device, Codegen::default()).await?).await?;
+    check_lengths(device).await?;
     check_boundary(device).await?;
     check_new_storage(device).await
 }
@@ -169,7 +207,7 @@ async fn gpu_matches_plain_loops() -> Result<()> {
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_a_pack_kernel() -> Result<()> {
     let source = Source::cuda(Compiled::cuda_source(Codegen::default())?);
-    assert!(source.compile(Blend::NAME, (9, 0))?.starts_with(b"\x7fELF"));
+    assert!(source.compile("blend_kernel", (9, 0))?.starts_with(b"\x7fELF"));
     Ok(())
 }
 

@@ -9,11 +9,11 @@ use tigerlily_kernels::{
     ArgMin, Codegen, Dot, Element, Isa, Machine, Max, Min, Number, Numbers, Real, Reducer,
     Reduction, Sum,
 };
-use tigerlily_runtime::{Backend, Device, Pool, Result, Source};
+use tigerlily_runtime::{Backend, Device, KernelDef, Out, Pool, Result, Source};
 
 /// Around one row, one tile and the hand-over's first row, and with more rows in a tile.
 const LENGTHS: [usize; 10] =
-    [0, 1, 255, 257, 4096, 4097, 100_003, 256 * 4096 + 1, 9 << 20, (1 << 24) + 77];
+    [0, 1, 255, 257, 2048, 2049, 100_003, 256 * 4096 + 1, 9 << 20, (1 << 24) + 77];
 
 async fn open(backend: Backend) -> Result<Device> {
     Ok(Pool::builder().backend(backend).open().await?.devices()[0].clone())
@@ -89,7 +89,8 @@ async fn a_nan_wins(backend: Backend) -> Result<()> {
 struct Census;
 
 impl Reduction for Census {
-    const NAME: &str = "census";
+    // A word that CUDA has a meaning for.
+    const NAME: &str = "norm";
     type Inputs = u8;
     type Output = (u64, u64);
     const IDENTITY: (u64, u64) = (0, 0);
@@ -266,6 +267,17 @@ async fn gpu_gives_the_cpus_bits_at_every_width() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_spoiled_input_does_not_spoil_the_plan() -> Result<()> {
+    let device = &open(Backend::Sim { seed: 1 }).await?;
+    let (stream, sum) = (device.stream(), load::<Sum<f64>>(device).await?);
+    let boom = device.load(KernelDef::<Out<f64>>::new("boom").host(|_| panic!("no"))).await?;
+    let (good, mut bad) = (stream.upload(&[1.0, 2.0]).await?, device.zeroed(2).await?);
+    assert!(stream.launch(&boom, &mut bad).await.is_err() && sum.run(&stream, &bad).await.is_err());
+    assert_eq!(sum.run(&stream, &good).await?, 3.0);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_width_that_the_device_lacks_is_refused() -> Result<()> {
     for width in [0, 3, 64] {
         let codegen = Codegen { warp_width: Some(width), ..Codegen::default() };
@@ -281,11 +293,16 @@ async fn a_width_that_the_device_lacks_is_refused() -> Result<()> {
 fn nvrtc_compiles_reductions() -> Result<()> {
     fn compile<R: Reduction>(warp_width: Option<u32>) -> Result<()> {
         let source = Reducer::<R>::cuda_source(Codegen { warp_width, ..Codegen::default() })?;
-        assert!(Source::cuda(source).compile(R::NAME, (9, 0))?.starts_with(b"\x7fELF"));
+        assert!(
+            Source::cuda(source)
+                .compile(&format!("{}_kernel", R::NAME), (9, 0))?
+                .starts_with(b"\x7fELF")
+        );
         Ok(())
     }
     compile::<Everything>(None)?;
     compile::<Everything>(Some(1))?;
     compile::<ArgMin<u8>>(Some(4))?;
+    compile::<Census>(None)?;
     compile::<Dot<f32>>(None)
 }

@@ -188,7 +188,10 @@ fn nvrtc_compiles_every_skeleton() {
         let source = source(Codegen::default()).unwrap();
         for capability in [(8, 0), (9, 0)] {
             assert!(
-                Source::cuda(&source).compile(name, capability).unwrap().starts_with(b"\x7fELF")
+                Source::cuda(&source)
+                    .compile(&format!("{name}_kernel"), capability)
+                    .unwrap()
+                    .starts_with(b"\x7fELF")
             );
         }
     }

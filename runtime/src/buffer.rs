@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, mem};
 
 use bytemuck::Pod;
@@ -48,9 +48,20 @@ impl Memory {
 pub(crate) struct Allocation {
     device: Weak<Inner>,
     address: usize,
+    /// An empty one stands in for arguments that are not needed, and is not worth tracking.
+    pub is_empty: bool,
+    /// Why it is no longer to be used. Set under the lock of the hazards.
+    pub revoked: OnceLock<&'static str>,
     pub memory: Mutex<Memory>,
     pub hazards: Mutex<Hazards>,
     pub poison: Mutex<Poison>,
+}
+
+impl Allocation {
+    #[inline]
+    pub fn check_not_revoked(&self) -> Result<()> {
+        self.revoked.get().map_or(Ok(()), |why| Err(Error::invalid_argument(*why)))
+    }
 }
 
 impl Drop for Allocation {
@@ -73,7 +84,15 @@ impl Region {
     pub fn new(device: &Device, address: usize, bytes: usize, memory: Memory) -> Self {
         let (device, memory) = (Arc::downgrade(&device.inner), Mutex::new(memory));
         let (hazards, poison) = Default::default();
-        let allocation = Allocation { device, address, memory, hazards, poison };
+        let allocation = Allocation {
+            device,
+            address,
+            is_empty: bytes == 0,
+            revoked: OnceLock::new(),
+            memory,
+            hazards,
+            poison,
+        };
         Self { allocation: Arc::new(allocation), bytes: 0..bytes }
     }
 
@@ -210,7 +229,8 @@ impl<T> Buffer<T> {
     /// Refuses every later use of the whole allocation, through any handle or graph, because of
     /// `why`. What has been submitted still runs. It is for storage that has been replaced.
     pub fn revoke(&self, why: &'static str) {
-        self.region.allocation.hazards.lock().revoke(why);
+        let _hazards = self.region.allocation.hazards.lock();
+        self.region.allocation.revoked.get_or_init(|| why);
     }
 
     /// The number of elements.

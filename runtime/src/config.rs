@@ -117,7 +117,8 @@ impl Config {
     }
 
     /// Staging that may be reserved at once on each device, 256 bytes to 256 GiB. The default is
-    /// 256 MiB. It is allocated as it is needed, and idle blocks may take as much again.
+    /// 256 MiB. It is allocated as it is needed, and idle blocks may take as much again. So may
+    /// [mapped](crate::Device::mapped) memory.
     pub fn staging_bytes(self, staging_bytes: usize) -> Self {
         Self { staging_bytes, ..self }
     }

@@ -8,7 +8,6 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::backend::Point;
-use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -39,20 +38,9 @@ struct Record {
 #[derive(Default)]
 pub(crate) struct Hazards {
     records: SmallVec<[Record; 1]>,
-    /// Why the memory is no longer to be used.
-    revoked: Option<&'static str>,
 }
 
 impl Hazards {
-    pub fn revoke(&mut self, why: &'static str) {
-        self.revoked = Some(why);
-    }
-
-    #[inline]
-    pub fn check_not_revoked(&self) -> Result<()> {
-        self.revoked.map_or(Ok(()), |why| Err(Error::invalid_argument(why)))
-    }
-
     #[inline]
     pub fn forget(&mut self, retired: impl Fn(Point) -> bool) {
         self.remove(|record| retired(record.done));

@@ -180,12 +180,12 @@ impl<T: Pod + Send> Buffer<T> {
         let (cuda, timeline) = (device.cuda()?, &device.inner.timeline);
         timeline.health()?;
         let take = || {
-            let (mut hazards, mut memory) = (allocation.hazards.lock(), allocation.memory.lock());
+            let (hazards, mut memory) = (allocation.hazards.lock(), allocation.memory.lock());
             let not_adopted = || Error::invalid_argument("the buffer holds no adopted slice");
             let theirs = memory.adopted::<CudaSlice<T>>().ok_or_else(not_adopted)?.stream().clone();
             let uses = hazards.conflicts(&(0..usize::MAX), Access::Update);
             timeline.wait_for(uses, |mark| cuda.hold_foreign(&theirs, mark))?;
-            hazards.revoke("a buffer has been handed back as a slice");
+            allocation.revoked.get_or_init(|| "a buffer has been handed back as a slice");
             let mut slice: CudaSlice<T> = memory.take_adopted().ok_or_else(not_adopted)?;
             // This records a write, for which cudarc's other streams will wait.
             drop(slice.device_ptr_mut(&theirs));

@@ -36,6 +36,7 @@
 //!   handle neither blocks nor frees memory that the device still uses.
 //! - **Conflicting accesses to a [`Buffer`] run in submission order,** on whichever streams.
 
+mod alarm;
 mod allocator;
 mod backend;
 mod background;
@@ -75,7 +76,7 @@ mod transfer;
 mod watch;
 
 pub use backend::cuda::{GpuInfo, Survey, Version, survey};
-pub use backend::host::host_free_memory;
+pub use backend::host::{host_free_memory, prefer_huge_pages};
 pub use batch::{Batch, Batcher};
 pub use buffer::Buffer;
 pub use bytemuck::Pod;

@@ -12,21 +12,23 @@ use crate::{Buffer, Device, Error, Result};
 ///
 /// A kernel that writes a small result here needs no copy after it, and a [`Graph`](crate::Graph)
 /// copies to and from the host through it. Each access by a GPU crosses the bus, so it is no place
-/// for working data. It counts against the staging budget while any handle on it is left.
+/// for working data. A device has as much of it as of [staging](crate::Config::staging_bytes),
+/// and some is held for as long as any handle on it is left.
 pub struct Mapped<T> {
     buffer: Buffer<T>,
     device: Device,
 }
 
 impl Device {
-    /// Takes `len` zeroed elements from the staging, waiting as [`Stream::reserve`](crate::Stream::reserve) does.
+    /// Takes `len` zeroed elements of mapped memory, waiting its turn if others hold too much.
     ///
     /// # Errors and cancel safety
     ///
     /// As for [`Stream::reserve`](crate::Stream::reserve).
     pub async fn mapped<T: Pod>(&self, len: usize) -> Result<Mapped<T>> {
         let bytes = len.saturating_mul(element_size::<T>()?);
-        let lease = self.inner.staging.lease_one(bytes, &self.inner.timeline).await?;
+        let staging = &self.inner.staging;
+        let lease = staging.lease_one(&staging.mapped_credit, bytes, &self.inner.timeline).await?;
         let address = lease.address();
         // SAFETY: the lease is sole use of that many bytes.
         unsafe { ptr::with_exposed_provenance_mut::<u8>(address).write_bytes(0, bytes) };
@@ -80,6 +82,7 @@ impl<T: Pod> Mapped<T> {
         hazards.forget(|at| timeline.has_retired(at));
         // A fault retires what has not finished, so this comes second.
         timeline.health()?;
+        allocation.check_not_revoked()?;
         if hazards.conflicts(bytes, access).next().is_some() {
             return Err(Error::invalid_argument("an operation on the mapped memory is in flight"));
         }

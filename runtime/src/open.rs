@@ -124,7 +124,12 @@ impl Config {
             Kind::Simulated => format!("simulated GPU {index}"),
             Kind::Cpu => "CPU".into(),
         };
-        let timeline = Timeline::new(driver.clone(), name.into(), streams, staging.credit.clone());
+        let timeline = Timeline::new(
+            driver.clone(),
+            name.into(),
+            streams,
+            [staging.credit.clone(), staging.mapped_credit.clone()],
+        );
         timeline.health()?;
         reaper::spawn(&timeline)?;
         let limit = self.device_bytes.map_or(Limit::Soft(u64::MAX), Limit::Hard);

@@ -20,6 +20,7 @@ use crate::{Buffer, Error, Lent, LentMut, Result};
 /// | [`Out<T>`] | `&mut Buffer<T>` | `&mut [T]` | `T*` |
 /// | [`Value<T>`] | `T` | `T` | `T` |
 /// | a tuple of up to 12 | a tuple | a tuple | its members, in order |
+/// | `[P; N]` | an array | an array | its elements, in order |
 /// | `Vec<P>` | a `Vec` | a `Vec` | its elements, in order |
 ///
 /// The trait is sealed.
@@ -66,7 +67,7 @@ pub struct Args {
     words: SmallVec<[u64; 6]>,
     buffers: SmallVec<[(Region, Access); 2]>,
     /// The length of each `Vec<P>`.
-    counts: Vec<usize>,
+    counts: SmallVec<[usize; 2]>,
 }
 
 impl Args {
@@ -118,6 +119,11 @@ impl Args {
 
     #[inline]
     fn push_value<T: Pod>(&mut self, value: &T) {
+        if size_of::<T>() > size_of::<[u64; 2]>() {
+            // One step to the heap, and not several.
+            self.words
+                .reserve(words_for(size_of::<T>()).max(32_usize.saturating_sub(self.words.len())));
+        }
         for bytes in bytemuck::bytes_of(value).chunks(size_of::<u64>()) {
             let mut word = [0; size_of::<u64>()];
             word[..bytes.len()].copy_from_slice(bytes);
@@ -139,7 +145,7 @@ pub(crate) fn words_for(bytes: usize) -> usize {
 
 /// The sizes of the CUDA parameters, unless `counts` lacks the length of some `Vec<P>`.
 pub(crate) fn parameter_sizes<P: Param>(counts: &[usize]) -> Option<Vec<usize>> {
-    let mut sizes = Vec::new();
+    let mut sizes = Vec::with_capacity(32);
     P::sizes(&mut counts.iter(), &mut sizes).map(|()| sizes)
 }
 
@@ -265,6 +271,29 @@ impl<P: Param> Param for Vec<P> {
     unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a> {
         // SAFETY: the elements were flattened in this order.
         (0..cursor.count()).map(|_| unsafe { P::unflatten(cursor) }).collect()
+    }
+}
+
+impl<P: Param, const N: usize> Param for [P; N] {
+    type Arg<'a> = [P::Arg<'a>; N];
+    type Host<'a> = [P::Host<'a>; N];
+    type Lent<'a> = [P::Lent<'a>; N];
+
+    fn lend<'a>(cursor: &mut Cursor<'a>, stream: &'a Arc<CudaStream>) -> Self::Lent<'a> {
+        std::array::from_fn(|_| P::lend(cursor, stream))
+    }
+
+    fn flatten(arg: &Self::Arg<'_>, args: &mut Args) {
+        arg.iter().for_each(|element| P::flatten(element, args));
+    }
+
+    fn sizes(counts: &mut slice::Iter<usize>, sizes: &mut Vec<usize>) -> Option<()> {
+        (0..N).try_for_each(|_| P::sizes(counts, sizes))
+    }
+
+    unsafe fn unflatten<'a>(cursor: &mut Cursor<'a>) -> Self::Host<'a> {
+        // SAFETY: the elements were flattened in this order.
+        std::array::from_fn(|_| unsafe { P::unflatten(cursor) })
     }
 }
 

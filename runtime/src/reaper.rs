@@ -56,10 +56,11 @@ fn run(timeline: &Timeline, bell: &Bell) {
 
         let quiet = last_change.elapsed();
         let is_needed = || timeline.has_marks() && !bell.is_attended();
+        let alarm = timeline.alarm.check().unwrap_or(Duration::MAX);
         let rung = if is_needed() {
-            match rhythm.nap(quiet) {
-                SHORTEST_NAP => {
-                    thread::sleep(SHORTEST_NAP);
+            match rhythm.nap(quiet).min(alarm) {
+                nap if nap <= SHORTEST_NAP => {
+                    thread::sleep(nap);
                     false
                 }
                 nap => {

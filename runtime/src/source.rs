@@ -12,6 +12,7 @@ pub struct Source {
     pub(crate) code: Code,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) options: Vec<String>,
+    pub(crate) entry: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +24,7 @@ pub(crate) enum Code {
 
 impl Source {
     fn new(code: Code) -> Self {
-        Self { code, headers: Vec::new(), options: Vec::new() }
+        Self { code, headers: Vec::new(), options: Vec::new(), entry: None }
     }
 
     /// CUDA C++, for NVRTC: device code only. It may include the toolkit's headers, and the C
@@ -59,6 +60,11 @@ impl Source {
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self
+    }
+
+    /// Names the entry point, where that is not the name that the kernel should have in reports.
+    pub fn entry(self, name: impl Into<String>) -> Self {
+        Self { entry: Some(name.into()), ..self }
     }
 
     pub(crate) fn is_compiled(&self) -> bool {

@@ -24,6 +24,8 @@ pub(crate) struct Staging {
     pub pool: Arc<Allocator>,
     pub budget: usize,
     pub credit: Arc<Semaphore>,
+    /// Mapped memory is held for long, so it has as much again, and copies never wait for it.
+    pub mapped_credit: Arc<Semaphore>,
 }
 
 impl Staging {
@@ -31,7 +33,8 @@ impl Staging {
         // Room for idle blocks of other sizes keeps a program that alternates between sizes warm.
         let pool =
             Allocator::new(driver, Space::Staging, Limit::Soft(2 * budget as u64), Arc::default());
-        Self { pool, budget, credit: Arc::new(Semaphore::new(credits(budget))) }
+        let [credit, mapped_credit] = [(); 2].map(|()| Arc::new(Semaphore::new(credits(budget))));
+        Self { pool, budget, credit, mapped_credit }
     }
 
     /// The largest area of which two fit at once.
@@ -46,7 +49,7 @@ impl Staging {
         bytes: usize,
         timeline: &Arc<Timeline>,
     ) -> Result<Vec<Lease>> {
-        let mut granted = self.credit(count, bytes, timeline).await?;
+        let mut granted = self.credit(&self.credit, count, bytes, timeline).await?;
         let mut leases = Vec::with_capacity(count);
         for _ in 0..count {
             let block = self.pool.take(bytes, timeline).await?;
@@ -55,13 +58,19 @@ impl Staging {
         Ok(leases)
     }
 
-    pub async fn lease_one(&self, bytes: usize, timeline: &Arc<Timeline>) -> Result<Lease> {
-        let _credit = Some(self.credit(1, bytes, timeline).await?);
+    pub async fn lease_one(
+        &self,
+        from: &Arc<Semaphore>,
+        bytes: usize,
+        timeline: &Arc<Timeline>,
+    ) -> Result<Lease> {
+        let _credit = Some(self.credit(from, 1, bytes, timeline).await?);
         Ok(Lease { block: self.pool.take(bytes, timeline).await?, bytes, _credit })
     }
 
     async fn credit(
         &self,
+        from: &Arc<Semaphore>,
         count: usize,
         bytes: usize,
         timeline: &Timeline,
@@ -70,7 +79,7 @@ impl Staging {
         if requested > limit {
             return Err(Error::OverBudget { resource: "staging bytes", requested, limit });
         }
-        let granted = self.credit.clone().acquire_owned(count * credits(bytes));
+        let granted = from.clone().acquire_owned(count * credits(bytes));
         let granted = self.pool.waits.during(|| Want::amount(requested), granted).await;
         timeline.health().map(|()| granted)
     }

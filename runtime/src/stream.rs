@@ -59,9 +59,10 @@ impl Stream {
         }
         // Staging comes first. A task that waits for it then holds no slots, which those who have
         // staging need in order to finish with it.
+        let staging = &self.device.inner.staging;
         let staging = match needs.staging_bytes {
             0 => None,
-            bytes => Some(self.device.inner.staging.lease_one(bytes, self.timeline()).await?),
+            bytes => Some(staging.lease_one(&staging.credit, bytes, self.timeline()).await?),
         };
         self.slots(needs.operations).await?.forget();
         Ok(Permit::new(self.clone(), needs.operations, staging))

@@ -120,14 +120,12 @@ impl<T, L: Deref<Target = Timeline> + Unpin> Future for Pending<T, L> {
             }
             output.is_ready()
         };
-        let attends = this.watch.poll(&this.timeline, was_done, is_done, cx);
+        this.watch.poll(&this.timeline, was_done, is_done, cx);
         if output.is_pending() {
             this.show_wait(cx);
         } else {
             this.wait = None;
-            if attends {
-                this.watch.end(&this.timeline);
-            }
+            this.watch.end(&this.timeline);
         }
         output.map(|output| match output {
             Ok(output) => output.map_err(|error| *error),

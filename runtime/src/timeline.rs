@@ -33,6 +33,7 @@ use asyncband::semaphore::Semaphore;
 use smallvec::SmallVec;
 use tokio::sync::Notify;
 
+use crate::alarm::Alarm;
 use crate::backend::{Driver, Entered, Point, Streams, Timing};
 use crate::bell::{Bell, Sleep};
 use crate::buffer::Region;
@@ -66,11 +67,12 @@ pub(crate) struct Timeline {
     pub tracks: Box<[Track]>,
     pub fate: Arc<Fate>,
     /// Flooded on a fault, to release the tasks that wait for staging.
-    staging_credit: Arc<Semaphore>,
+    staging_credit: [Arc<Semaphore>; 2],
     /// Rung on a fault, for those that wait for device memory.
     pub memory_returned: Arc<Notify>,
     /// Present if the backend must be polled.
     pub bell: Option<Bell>,
+    pub alarm: Alarm,
 }
 
 impl Timeline {
@@ -78,7 +80,7 @@ impl Timeline {
         driver: Arc<dyn Driver>,
         name: Arc<str>,
         streams: Streams,
-        staging_credit: Arc<Semaphore>,
+        staging_credit: [Arc<Semaphore>; 2],
     ) -> Arc<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let timeline = Arc::new(Self {
@@ -89,6 +91,7 @@ impl Timeline {
             staging_credit,
             memory_returned: Arc::default(),
             bell: driver.is_polled().then(Bell::new),
+            alarm: Alarm::default(),
             driver,
         });
         timeline.fate.join(&timeline);
@@ -168,15 +171,21 @@ impl Timeline {
         let submitting = Submitting::start(self, stream, &job);
         let submit = || {
             let mut accesses = SmallVec::<[_; 8]>::new();
-            job.accesses().iter().for_each(|access| accesses.push(access));
+            for access in job.accesses() {
+                match &access.0.allocation {
+                    empty if empty.is_empty => empty.check_not_revoked()?,
+                    _ => accesses.push(access),
+                }
+            }
             let address = |(region, _): &&(Region, Access)| Arc::as_ptr(&region.allocation);
             accesses.sort_unstable_by_key(address);
 
             let mut held = SmallVec::<[_; 8]>::new();
             let mut elsewhere = SmallVec::<[_; 8]>::new();
             for accesses in accesses.chunk_by(|a, b| address(a) == address(b)) {
-                let mut hazards = accesses[0].0.allocation.hazards.lock();
-                hazards.check_not_revoked()?;
+                let allocation = &accesses[0].0.allocation;
+                let mut hazards = allocation.hazards.lock();
+                allocation.check_not_revoked()?;
                 hazards.forget(|at| self.has_retired(at));
                 for (region, access) in accesses {
                     let conflicts = hazards.conflicts(&region.bytes, *access);
@@ -333,7 +342,7 @@ impl Timeline {
 
     /// This device's part in [`Fate::seal`].
     pub fn abandon(&self, fault: &Error) {
-        flood(&self.staging_credit);
+        self.staging_credit.iter().for_each(|credit| flood(credit));
         self.memory_returned.notify_waiters();
         for track in &self.tracks {
             track.slots.flood();

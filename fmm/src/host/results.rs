@@ -1,6 +1,7 @@
 //! The caller's result vectors, while the tasks of a solve fill different parts of them.
 
 use rayon::prelude::*;
+use tigerlily_runtime::prefer_huge_pages;
 
 use crate::{Error, Result};
 
@@ -66,13 +67,8 @@ impl<const N: usize> Results<N> {
 /// Maps fresh memory, a huge page to a thread. Pieces that met in an unmapped huge page would each
 /// clear one, and small pages take longer to map and to free than a solve on a GPU.
 fn fault_in(zeros: &mut [u8]) {
+    prefer_huge_pages(zeros);
     let Some(aligned) = zeros.get_mut(zeros.as_ptr().align_offset(HUGE_PAGE)..) else { return };
-    #[cfg(target_os = "linux")]
-    {
-        let len = aligned.len() / HUGE_PAGE * HUGE_PAGE;
-        // SAFETY: the pages lie inside the vector, and this advice does not change their contents.
-        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
-    }
     aligned.par_chunks_mut(HUGE_PAGE).for_each(|huge| {
         huge.iter_mut().step_by(PAGE).for_each(|byte| *byte = std::hint::black_box(0));
     });

@@ -1,4 +1,4 @@
-extern "C" __global__ void gather_subgrids(const double* from, const unsigned* links, size_t stride, double* to) {
+extern "C" __global__ void gather_subgrids_kernel(const double* from, const unsigned* links, size_t stride, double* to) {
     unsigned link = links[blockIdx.x];
     if (link == 0xffffffff) return;
     for (size_t i = threadIdx.x; i < stride; i += blockDim.x) {

@@ -5,7 +5,7 @@ pub(crate) mod trace;
 
 use std::cell::RefCell;
 
-use tigerlily_runtime::{Error, Result, Shape};
+use tigerlily_runtime::{Error, Result, Shape, Source};
 
 use self::cell::CudaCell;
 pub(crate) use self::cell::Usage;
@@ -36,7 +36,13 @@ fn refusal(name: &str, why: &str) -> Error {
     Error::invalid_argument(format!("the kernel {name:?} {why}"))
 }
 
-/// A whole source, around `code` that defines the kernel `name`. A skeleton's threads share
+/// What [`module`] gave for `name`, ready to load.
+pub(crate) fn source(name: &str, code: String) -> Source {
+    Source::cuda(code).entry(format!("{name}_kernel"))
+}
+
+/// A whole source, around `code` that defines `NAME_kernel`, which clashes with no word of CUDA's.
+/// A skeleton's threads share
 /// registers only within `WARP`, and all else that they share is behind a barrier.
 pub(crate) fn module(name: &str, threads: u32, warp: u32, code: &str) -> String {
     let common = include_str!("common.cu");
@@ -46,7 +52,7 @@ constexpr int PITCH = {PITCH}, THREADS = {threads}, WARP = {warp};
 {common}
 {code}
 }}
-using skeletons::{name};
+using skeletons::{name}_kernel;
 "
     )
 }
@@ -84,7 +90,7 @@ pub(crate) fn generate<K: CellKernel>(codegen: Codegen, warp: u32) -> Result<(St
         r#"#define MATRIX_UNIT ({matrix_unit} && {warp} == 32 && __CUDA_ARCH__ == 900)
 {prelude}
 {convolve}
-extern "C" __global__ __launch_bounds__(THREADS, {resident_blocks}) void {name}(
+extern "C" __global__ __launch_bounds__(THREADS, {resident_blocks}) void {name}_kernel(
     double* __restrict__ output, const unsigned* __restrict__ list, Extent extent{parameters}) {{
   auto cell = [&](unsigned subgrid, unsigned index, const double* sums) {{
     double* out = output + size_t(subgrid) * extent.stride + index;

@@ -2,8 +2,8 @@
 
 struct Patch { unsigned long long start, subgrid; uchar4 corner, size; };
 
-extern "C" __global__ void pack_boundary(const double* field, size_t stride, const unsigned* table,
-                                         size_t components, const Patch* patches, double* to) {
+extern "C" __global__ void pack_boundary_kernel(const double* field, size_t stride, const unsigned* table,
+                                                size_t components, const Patch* patches, double* to) {
   Patch patch = patches[blockIdx.x / unsigned(components)];
   unsigned component = blockIdx.x % unsigned(components);
   unsigned width = patch.size.x, height = patch.size.y, cells = width * height * patch.size.z;

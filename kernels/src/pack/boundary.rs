@@ -9,7 +9,7 @@ use tigerlily_runtime::{
 };
 
 use super::Pack;
-use crate::cuda::module;
+use crate::cuda;
 use crate::field::{MAX_SUBGRIDS, PITCH};
 use crate::{Codegen, SIDE, cell_index};
 
@@ -71,7 +71,7 @@ impl Boundary {
             starts.push(starts[table.len()] + patch.cells());
             table.push(patch);
         }
-        let source = Source::cuda(Self::cuda_source(Codegen::default().warp(Some(device))?));
+        let source = Self::source(Codegen::default().warp(Some(device))?);
         let definition = KernelDef::<Signature>::new(NAME).host(on_host);
         // SAFETY: only `enqueue` launches it, on a field that has the patches' subgrids and the
         // pack's components, and an output with room for all. Each block writes a run of its own.
@@ -86,8 +86,8 @@ impl Boundary {
         Ok(Self { kernel, patches, starts, subgrids })
     }
 
-    fn cuda_source(warp: u32) -> String {
-        module(NAME, THREADS, warp, include_str!("boundary.cu"))
+    fn source(warp: u32) -> Source {
+        cuda::source(NAME, cuda::module(NAME, THREADS, warp, include_str!("boundary.cu")))
     }
 
     /// The numbers that it packs from `pack`.
@@ -147,7 +147,7 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn nvrtc_compiles_the_boundary_kernel() {
-        let cubin = Source::cuda(Boundary::cuda_source(1)).compile(NAME, (9, 0));
+        let cubin = Boundary::source(1).compile(NAME, (9, 0));
         assert!(cubin.unwrap().starts_with(b"\x7fELF"));
     }
 }

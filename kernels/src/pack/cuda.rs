@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 use tigerlily_runtime::{Error, Result};
 
+use super::kernel::INLINE;
 use super::{Around, PackKernel};
 use crate::SIDE;
 use crate::cuda::trace::{Traced, emit, traced};
@@ -52,7 +53,7 @@ pub(super) fn generate<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const 
     }
     let pack = |i| {
         format!(
-            ",\n    const double* field{i}, const unsigned* __restrict__ table{i}, Layout layout{i}"
+            ",\n    const double* field{i}, const unsigned* __restrict__ table{i}, CONSTANT Layout layout{i}"
         )
     };
     let parameters: String =
@@ -61,12 +62,13 @@ pub(super) fn generate<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const 
         |i| format!("  Component pack{i} = row.of(output, field{i}, table{i}, layout{i});\n");
     let (packs, skeleton): (String, _) = ((0..PACKS).map(pack).collect(), include_str!("pack.cu"));
     let code = format!(
-        r#"{skeleton}
-extern "C" __global__ __launch_bounds__(THREADS) void {name}(
-    double* output, const unsigned* __restrict__ table, const unsigned* __restrict__ links, Rows rows{parameters}) {{
-  Row row = {{blockIdx.x / rows.components, blockIdx.x % rows.components}};
-  Neighbours neighbours = {{links + row.subgrid * 27, rows.first_linked}};
-  double* out = output + size_t(row.subgrid) * rows.stride + table[row.component] * PITCH;
+        r#"constexpr int INLINE = {INLINE};
+{skeleton}
+extern "C" __global__ __launch_bounds__(THREADS) void {name}_kernel(
+    double* output, const unsigned* __restrict__ table, CONSTANT Layout layout, const unsigned* __restrict__ links{parameters}) {{
+  Row row = {{blockIdx.x / layout.components, blockIdx.x % layout.components}};
+  Neighbours neighbours = {{links + row.subgrid * 27, layout.first_linked}};
+  double* out = output + size_t(row.subgrid) * layout.stride + row.place(table, layout);
 {packs}  for_row(out, [&](unsigned index) {{
 {body}  }});
 }}"#

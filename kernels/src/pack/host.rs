@@ -7,7 +7,7 @@ use std::slice;
 use rayon::prelude::*;
 use tigerlily_runtime::Param;
 
-use super::kernel::{Rows, Signature};
+use super::kernel::{Layout, Signature};
 use super::{Around, PackKernel};
 use crate::field::PITCH;
 use crate::host::{Dispatch, Vector, Vectorised};
@@ -17,12 +17,23 @@ use crate::{CELLS, NEIGHBOURS, SIBLINGS, SIDE, cell_coordinates, cell_index, nei
 /// Rows in a job: a few microseconds of work.
 const GRAIN: usize = 32;
 
+/// The processor cannot foresee the jump from one row to the next.
+#[inline(always)]
+fn prefetch(_line: *const f64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
+    }
+}
+
 /// A pack's memory. One field can be the output and an input at once, so it is not a slice.
 #[derive(Clone, Copy)]
 struct Storage<'a> {
     start: *mut f64,
     len: usize,
-    stride: usize,
+    layout: &'a Layout,
+    /// Empty if the components are in the layout.
     table: &'a [u32],
 }
 
@@ -32,7 +43,11 @@ unsafe impl Sync for Storage<'_> {}
 impl Storage<'_> {
     #[inline(always)]
     fn row(self, subgrid: usize, component: usize) -> *mut f64 {
-        let first = subgrid * self.stride + self.table[component] as usize * PITCH;
+        let place = self
+            .table
+            .get(component)
+            .map_or_else(|| self.layout.inline[component].into(), |&place| place);
+        let first = subgrid * self.layout.stride as usize + place as usize * PITCH;
         assert!(first + CELLS <= self.len);
         self.start.wrapping_add(first)
     }
@@ -47,31 +62,17 @@ impl Storage<'_> {
 
 pub(super) fn run<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const SCALARS: usize>(
     vectors: impl Dispatch,
-    (memory, table, links, rows, inputs, scalars): <Signature as Param>::Host<'_>,
+    ((memory, table, layout), links, inputs, scalars): <Signature<PACKS, SCALARS> as Param>::Host<
+        '_,
+    >,
 ) {
-    let output = Storage {
-        start: memory.as_mut_ptr(),
-        len: memory.len(),
-        stride: rows.stride as usize,
-        table,
-    };
-    let inputs = std::array::from_fn(|index| match inputs[index] {
-        (_, table, layout) if layout.is_output != 0 => Storage { table, ..output },
-        (field, table, layout) => Storage {
-            start: field.as_ptr().cast_mut(),
-            len: field.len(),
-            stride: layout.stride as usize,
-            table,
-        },
+    let output = Storage { start: memory.as_mut_ptr(), len: memory.len(), layout: &layout, table };
+    let inputs = inputs.each_ref().map(|(field, table, layout)| match layout.is_output {
+        0 => Storage { start: field.as_ptr().cast_mut(), len: field.len(), layout, table },
+        _ => Storage { layout, table, ..output },
     });
-    let launch = &Launch {
-        output,
-        inputs,
-        links,
-        rows,
-        scalars: std::array::from_fn(|index| scalars[index]),
-    };
-    let count = output.len / output.stride * table.len();
+    let count = output.len / layout.stride as usize * layout.components as usize;
+    let launch = &Launch { output, inputs, links, scalars, count };
     (0..count.div_ceil(GRAIN)).into_par_iter().for_each(|job| {
         let rows = job * GRAIN..count.min((job + 1) * GRAIN);
         vectors.dispatch(Job::<K, PACKS, SCALARS> { launch, rows, kernel: PhantomData });
@@ -82,8 +83,9 @@ struct Launch<'a, const PACKS: usize, const SCALARS: usize> {
     output: Storage<'a>,
     inputs: [Storage<'a>; PACKS],
     links: &'a [u32],
-    rows: Rows,
     scalars: [f64; SCALARS],
+    /// Rows in all.
+    count: usize,
 }
 
 struct Job<'a, K, const PACKS: usize, const SCALARS: usize> {
@@ -98,19 +100,23 @@ impl<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const SCALARS: usize> Ve
 {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let Launch { output, inputs, links, rows, scalars: values } = self.launch;
+        let Launch { output, inputs, links, scalars: values, .. } = self.launch;
         let mut scalars = [V::splat(0.0); SCALARS];
         for (scalar, &value) in scalars.iter_mut().zip(values) {
             *scalar = V::splat(value);
         }
-        for row in self.rows {
-            let (subgrid, component) = (row / output.table.len(), row % output.table.len());
+        let locate = |row| {
+            (row / output.layout.components as usize, row % output.layout.components as usize)
+        };
+        for row in self.rows.clone() {
+            let ((subgrid, component), next) =
+                (locate(row), locate((row + 1).min(self.launch.count - 1)));
+            let ahead = (output.row(next.0, next.1), inputs.map(|input| input.row(next.0, next.1)));
             let links = links.get(subgrid * NEIGHBOURS..).unwrap_or_default();
             let mut packs = inputs.each_ref().map(|storage| Input {
                 storage,
                 own: storage.read(subgrid, component),
                 links,
-                first_linked: rows.first_linked as usize,
                 component,
                 index: 0,
             });
@@ -118,6 +124,13 @@ impl<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const SCALARS: usize> Ve
             // input has it.
             let out = unsafe { slice::from_raw_parts_mut(output.row(subgrid, component), CELLS) };
             for (index, lanes) in out.chunks_exact_mut(V::WIDTH).enumerate() {
+                if (index * V::WIDTH).is_multiple_of(SIBLINGS) {
+                    let line = index * V::WIDTH;
+                    prefetch(ahead.0.wrapping_add(line));
+                    for input in ahead.1 {
+                        prefetch(input.wrapping_add(line));
+                    }
+                }
                 for pack in &mut packs {
                     pack.index = index * V::WIDTH;
                 }
@@ -132,7 +145,6 @@ struct Input<'a> {
     storage: &'a Storage<'a>,
     own: &'a [f64; CELLS],
     links: &'a [u32],
-    first_linked: usize,
     component: usize,
     /// The first lane's cell.
     index: usize,
@@ -149,7 +161,10 @@ impl Input<'_> {
         }
         match self.links[neighbour_slot(step)] {
             UNLINKED => self.own[cell_index(at.map(|at| at.clamp(0, SIDE as i32 - 1) as usize))],
-            link => self.storage.read(self.first_linked + link as usize / 8, self.component)[index],
+            link => self.storage.read(
+                self.storage.layout.first_linked as usize + link as usize / 8,
+                self.component,
+            )[index],
         }
     }
 }

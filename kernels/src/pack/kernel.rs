@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use tigerlily_runtime::{
-    Buffer, Device, Enqueue, Error, In, Kernel, KernelDef, Out, Param, Result, Shape, Source,
-    Stream, Value,
+    Buffer, Device, Enqueue, Error, In, Kernel, KernelDef, Out, Param, Result, Shape, Stream, Value,
 };
 
 use super::{Pack, cuda, host};
@@ -33,46 +32,42 @@ pub trait Around<R: Real>: Copy {
     fn at(self, offset: [i8; 3]) -> R;
 }
 
-/// `Layout` in `pack.cu`: where a pack's field is.
+/// A pack of up to so many components passes them by value, which spares a short launch a load.
+pub(super) const INLINE: usize = 24;
+
+/// `Layout` in `pack.cu`: where a pack's components are.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Layout {
     /// Numbers from one subgrid to the next.
     pub stride: u32,
+    pub components: u32,
     /// Nonzero for an input in the output's field. It then comes with no memory of its own.
     pub is_output: u32,
-}
-
-/// `Rows` in `pack.cu`: what a launch covers.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Rows {
-    pub stride: u32,
-    pub components: u32,
     /// The subgrid that links count from.
     pub first_linked: u32,
+    /// The components, unless they come as a table.
+    pub inline: [u16; INLINE],
 }
 
-/// The output and its components, the links, and then the same for each input, and the scalars.
-pub(super) type Signature = (
-    Out<f64>,
+/// The output with its table, the links, each input with its table, and the scalars.
+pub(super) type Signature<const PACKS: usize, const SCALARS: usize> = (
+    (Out<f64>, In<u32>, Value<Layout>),
     In<u32>,
-    In<u32>,
-    Value<Rows>,
-    Vec<(In<f64>, In<u32>, Value<Layout>)>,
-    Vec<Value<f64>>,
+    [(In<f64>, In<u32>, Value<Layout>); PACKS],
+    [Value<f64>; SCALARS],
 );
 
 /// A [`PackKernel`] that is ready to run on one device.
 pub struct CompiledPack<K, const PACKS: usize, const SCALARS: usize> {
-    loaded: Arc<Loaded>,
+    loaded: Arc<Loaded<PACKS, SCALARS>>,
     kernel: PhantomData<fn(K)>,
 }
 
-struct Loaded {
-    kernel: Kernel<Signature>,
+struct Loaded<const PACKS: usize, const SCALARS: usize> {
+    kernel: Kernel<Signature<PACKS, SCALARS>>,
     needs_links: bool,
-    no_links: Buffer<u32>,
+    no_table: Buffer<u32>,
     no_field: Buffer<f64>,
 }
 
@@ -95,23 +90,23 @@ impl<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const SCALARS: usize>
     async fn load_with(device: &Device, codegen: Codegen, vectors: impl Dispatch) -> Result<Self> {
         let (source, needs_links) =
             cuda::generate::<K, PACKS, SCALARS>(codegen.warp(Some(device))?)?;
-        let definition = KernelDef::<Signature>::new(K::NAME)
+        let definition = KernelDef::<Signature<PACKS, SCALARS>>::new(K::NAME)
             .host(move |args| host::run::<K, PACKS, SCALARS>(vectors, args));
         // SAFETY: only `on` gives it arguments: packs of as many components, which their fields
         // have, on as many subgrids, and if the code follows links, a row of them for each, all to
         // those subgrids. A block writes one row of the output, which no other reads or writes.
         let definition = unsafe {
-            definition.cuda(Source::cuda(source), |(output, _, _, rows, ..)| {
-                let rows = output.len() / rows.stride as usize * rows.components as usize;
+            definition.cuda(crate::cuda::source(K::NAME, source), |((output, _, layout), ..)| {
+                let rows = output.len() / layout.stride as usize * layout.components as usize;
                 Shape::linear(rows * cuda::THREADS as usize, cuda::THREADS)
             })
         };
-        let (kernel, no_links) = (device.load(definition).await?, device.zeroed(0).await?);
-        let loaded = Loaded { kernel, needs_links, no_field: no_links.cast()?, no_links };
+        let (kernel, no_table) = (device.load(definition).await?, device.zeroed(0).await?);
+        let loaded = Loaded { kernel, needs_links, no_field: no_table.cast()?, no_table };
         Ok(Self { loaded: Arc::new(loaded), kernel: PhantomData })
     }
 
-    /// The CUDA C that a GPU would be given.
+    /// The CUDA C that a GPU would be given. Its entry point is the name and `_kernel`.
     pub fn cuda_source(codegen: Codegen) -> Result<String> {
         Ok(cuda::generate::<K, PACKS, SCALARS>(codegen.warp(None)?)?.0)
     }
@@ -126,7 +121,7 @@ impl<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const SCALARS: usize>
         packs: [&Pack; PACKS],
         scalars: [f64; SCALARS],
         links: Option<&NeighbourLinks>,
-    ) -> Result<PackLaunch> {
+    ) -> Result<PackLaunch<PACKS, SCALARS>> {
         let refuse =
             |problem: String| Err(Error::invalid_argument(format!("{}: {problem}", K::NAME)));
         let size = |pack: &Pack| (pack.components.len(), pack.field.subgrids());
@@ -154,13 +149,25 @@ impl<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const SCALARS: usize>
         if self.loaded.needs_links && !links.is_some_and(fits) {
             return refuse(format!("it needs links from and to {subgrids} subgrids"));
         }
-        let (packs, scalars) = (packs.into_iter().cloned().collect(), scalars.into());
+        let lay_out = |pack: &Pack| {
+            let layout = Layout {
+                stride: pack.field.stride() as u32,
+                components: pack.components.len() as u32,
+                is_output: Arc::ptr_eq(&pack.field, &output.field).into(),
+                first_linked: links.map_or(0, |links| links.span.start as u32),
+                inline: std::array::from_fn(|index| {
+                    pack.components.get(index).map_or(0, |&place| place as u16)
+                }),
+            };
+            (pack.clone(), layout)
+        };
+        let (loaded, links) = (self.loaded.clone(), links.cloned());
         Ok(PackLaunch {
-            loaded: self.loaded.clone(),
-            output: output.clone(),
-            packs,
+            loaded,
+            output: lay_out(output),
+            packs: packs.map(lay_out),
             scalars,
-            links: links.cloned(),
+            links,
         })
     }
 }
@@ -168,45 +175,49 @@ impl<K: PackKernel<PACKS, SCALARS>, const PACKS: usize, const SCALARS: usize>
 /// As a [`Launch`](crate::Launch), for a [`PackKernel`].
 #[derive(Clone)]
 #[must_use = "a launch does nothing until it is run or enqueued"]
-pub struct PackLaunch {
-    loaded: Arc<Loaded>,
-    output: Pack,
-    packs: Vec<Pack>,
-    scalars: Vec<f64>,
+pub struct PackLaunch<const PACKS: usize, const SCALARS: usize> {
+    loaded: Arc<Loaded<PACKS, SCALARS>>,
+    output: (Pack, Layout),
+    packs: [(Pack, Layout); PACKS],
+    scalars: [f64; SCALARS],
     links: Option<NeighbourLinks>,
 }
 
-impl PackLaunch {
+impl<const PACKS: usize, const SCALARS: usize> PackLaunch<PACKS, SCALARS> {
     /// Runs it on `stream`.
     ///
     /// # Cancel safety
     /// As [`Stream::launch`].
     #[track_caller]
-    pub fn run(&self, stream: &Stream) -> impl Future<Output = Result<()>> + Send + use<> {
-        stream.launch(&self.loaded.kernel, self.args(&mut self.output.field.buffer()))
+    pub fn run(
+        &self,
+        stream: &Stream,
+    ) -> impl Future<Output = Result<()>> + Send + use<PACKS, SCALARS> {
+        stream.launch(&self.loaded.kernel, self.args(&mut self.output.0.field.buffer()))
     }
 
     /// Adds it to a chain or a graph, as one operation.
     #[track_caller]
     pub fn enqueue(&self, queue: &mut impl Enqueue) -> Result<()> {
-        queue.launch(&self.loaded.kernel, self.args(&mut self.output.field.buffer()))
+        queue.launch(&self.loaded.kernel, self.args(&mut self.output.0.field.buffer()))
     }
 
-    fn args<'a>(&'a self, memory: &'a mut Buffer<f64>) -> <Signature as Param>::Arg<'a> {
-        let Self { loaded, output, packs, scalars, links } = self;
-        let (links, first_linked) = links
-            .as_ref()
-            .map_or((&loaded.no_links, 0), |links| (&links.entries, links.span.start as u32));
-        let rows = Rows {
-            stride: output.field.stride() as u32,
-            components: output.components.len() as u32,
-            first_linked,
+    fn args<'a>(
+        &'a self,
+        memory: &'a mut Buffer<f64>,
+    ) -> <Signature<PACKS, SCALARS> as Param>::Arg<'a> {
+        let Self { loaded, output: (output, layout), packs, scalars, links } = self;
+        let table = |pack: &'a Pack| {
+            if pack.components.len() > INLINE { &pack.table } else { &loaded.no_table }
         };
-        let input = |pack: &'a Pack| {
-            let is_output = Arc::ptr_eq(&pack.field, &output.field);
-            let layout = Layout { stride: pack.field.stride() as u32, is_output: is_output.into() };
-            (if is_output { &loaded.no_field } else { &pack.field.buffer }, &pack.table, layout)
+        let input = |(pack, layout): &'a (Pack, Layout)| {
+            (
+                if layout.is_output != 0 { &loaded.no_field } else { &pack.field.buffer },
+                table(pack),
+                *layout,
+            )
         };
-        (memory, &output.table, links, rows, packs.iter().map(input).collect(), scalars.clone())
+        let links = links.as_ref().map_or(&loaded.no_table, |links| &links.entries);
+        ((memory, table(output), *layout), links, packs.each_ref().map(input), *scalars)
     }
 }

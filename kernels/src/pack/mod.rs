@@ -170,7 +170,8 @@ impl Variables {
         Ok(packs.entry(pack.components.clone()).or_insert(pack).clone())
     }
 
-    /// Adds variables, all zero, and keeps the values of the rest. It replaces the storage.
+    /// Adds variables, all zero, and keeps the values of the rest. It replaces the storage, so
+    /// what other tasks write to that meanwhile is lost.
     ///
     /// # Cancel safety
     /// Dropping the future changes nothing, as does a failure.
@@ -185,7 +186,8 @@ impl Variables {
         Ok(())
     }
 
-    /// Drops subgrids from the end, or adds some that are zero. It replaces the storage.
+    /// Drops subgrids from the end, or adds some that are zero. It replaces the storage, so
+    /// what other tasks write to that meanwhile is lost.
     ///
     /// # Cancel safety
     /// Dropping the future changes nothing, as does a failure.

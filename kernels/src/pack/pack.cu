@@ -1,8 +1,14 @@
 // The loop around a traced pack kernel. A CUDA block takes a row: one component of one subgrid.
 // Mirrors `host.rs`.
 
-struct Layout { unsigned stride, is_output; };
-struct Rows { unsigned stride, components, first_linked; };
+// It keeps a parameter that is indexed from being copied to each thread.
+#if __CUDA_ARCH__ >= 700
+#define CONSTANT const __grid_constant__
+#else
+#define CONSTANT const
+#endif
+
+struct Layout { unsigned stride, components, is_output, first_linked; unsigned short first[INLINE]; };
 struct Neighbours { const unsigned* links; unsigned first; };
 
 struct Component {
@@ -25,8 +31,12 @@ struct Component {
 struct Row {
   unsigned subgrid, component;
 
-  SKELETON Component of(const double* output, const double* field, const unsigned* table, Layout layout) const {
-    return {(layout.is_output ? output : field) + table[component] * PITCH, layout.stride, subgrid};
+  SKELETON unsigned place(const unsigned* table, const Layout& layout) const {
+    return (layout.components > INLINE ? table[component] : layout.first[component]) * PITCH;
+  }
+
+  SKELETON Component of(const double* output, const double* field, const unsigned* table, const Layout& layout) const {
+    return {(layout.is_output ? output : field) + place(table, layout), layout.stride, subgrid};
   }
 };
 

@@ -51,7 +51,7 @@ pub(super) fn generate<R: Reduction>(warp: u32) -> Result<String> {
     let code = format!(
         r#"struct alignas(8) Partial {{{members} }};
 {skeleton}
-extern "C" __global__ __launch_bounds__(THREADS) void {name}(
+extern "C" __global__ __launch_bounds__(THREADS) void {name}_kernel(
     {inputs}{outputs}unsigned long long* scratch, Tiling tiling) {{
   auto identity = []() {identity};
   auto map = [&](unsigned long long index) {map};

@@ -17,8 +17,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use tigerlily_runtime::{
-    Buffer, Device, Enqueue, Error, In, Kernel, KernelDef, Out, Param, Result, Shape, Source,
-    Stream, Value,
+    Buffer, Device, Enqueue, Error, In, Kernel, KernelDef, Out, Param, Result, Shape, Stream, Value,
 };
 
 pub use self::common::{ArgMin, Dot, Max, Min, Sum};
@@ -28,8 +27,8 @@ use crate::{Codegen, Machine, Number};
 
 const LANES: usize = 256;
 const MOST_TILES: usize = 4096;
-/// Fewer tiles make a short reduction's hand-over quicker.
-const FEWEST_ROWS: usize = 16;
+/// A GPU's thread loads this many rows at once: `BATCH` in `reduce.cu`.
+const BATCH: usize = 8;
 /// Further streams share them, and their reductions then wait for each other.
 const MOST_SCRATCHES: usize = 64;
 
@@ -104,7 +103,9 @@ struct Tiling {
 
 impl Tiling {
     fn new(len: usize) -> Self {
-        let rows = len.div_ceil(LANES * MOST_TILES).max(FEWEST_ROWS);
+        // A second batch costs less than a second row of tiles' results.
+        let fewest = if len > BATCH * LANES * LANES { 2 * BATCH } else { BATCH };
+        let rows = len.div_ceil(LANES * MOST_TILES).next_multiple_of(BATCH).max(fewest);
         Self { len: len as u64, tile: (rows * LANES) as u64 }
     }
 
@@ -143,12 +144,13 @@ impl<R: Reduction> Reducer<R> {
         // each member of the result, and scratch for every tile, whose counter each launch leaves
         // at zero. The traced code sees only numbers.
         let definition = unsafe {
-            definition.cuda(Source::cuda(source), |(.., tiling)| {
+            definition.cuda(crate::cuda::source(R::NAME, source), |(.., tiling)| {
                 Shape::linear(tiling.tiles() * LANES, LANES as u32)
             })
         };
         let kernel = device.load(definition).await?;
-        let words = if device.is_gpu() { 1 + MOST_TILES * R::Output::TYPES.len() } else { 1 };
+        // The host form needs none, and a failed input would spoil it for good.
+        let words = if device.is_gpu() { 1 + MOST_TILES * R::Output::TYPES.len() } else { 0 };
         let mut scratches = Vec::new();
         for _ in 0..MOST_SCRATCHES.min(device.streams() + 1) {
             scratches.push(device.zeroed(words).await?);
@@ -159,7 +161,7 @@ impl<R: Reduction> Reducer<R> {
         })
     }
 
-    /// The CUDA C that a GPU would be given.
+    /// The CUDA C that a GPU would be given. Its entry point is the name and `_kernel`.
     pub fn cuda_source(codegen: Codegen) -> Result<String> {
         cuda::generate::<R>(codegen.warp(None)?)
     }
@@ -214,17 +216,20 @@ impl<R: Reduction> Reducer<R> {
         outputs: &'a mut [Buffer<u8>],
         scratch: &'a mut Buffer<u64>,
     ) -> Result<<Signature as Param>::Arg<'a>> {
-        let lens = |buffers: &[Buffer<u8>], types: &[(&str, usize)]| -> Vec<_> {
-            buffers.iter().zip(types).map(|(buffer, (_, size))| buffer.len() / size).collect()
-        };
-        let (ins, outs) = (lens(inputs, R::Inputs::TYPES), lens(outputs, R::Output::TYPES));
-        if ins.iter().any(|&len| len != ins[0]) || outs.iter().any(|&len| len != 1) {
+        fn lens<'a, E: Elements>(
+            buffers: &'a [Buffer<u8>],
+        ) -> impl Iterator<Item = usize> + use<'a, E> {
+            buffers.iter().zip(E::TYPES).map(|(buffer, (_, size))| buffer.len() / size)
+        }
+        let (ins, outs) = (|| lens::<R::Inputs>(inputs), || lens::<R::Output>(outputs));
+        let len = ins().max().unwrap_or(0);
+        if ins().any(|other| other != len) || outs().any(|other| other != 1) {
+            let (name, ins, outs) = (R::NAME, Vec::from_iter(ins()), Vec::from_iter(outs()));
             return Err(Error::invalid_argument(format!(
-                "{} needs inputs of one length and results of one element, not {ins:?} and {outs:?}",
-                R::NAME
+                "{name} needs inputs of one length and results of one element, not {ins:?} and {outs:?}"
             )));
         }
-        Ok((inputs.iter().collect(), outputs.iter_mut().collect(), scratch, Tiling::new(ins[0])))
+        Ok((inputs.iter().collect(), outputs.iter_mut().collect(), scratch, Tiling::new(len)))
     }
 }
 

@@ -11,6 +11,15 @@ union Words {
 // So many loads are under way for each thread.
 constexpr int BATCH = 8;
 
+// `__threadfence` is sequentially consistent, which takes longer and is not needed.
+SKELETON void fence() {
+#if __CUDA_ARCH__ >= 700
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#else
+  __threadfence();
+#endif
+}
+
 // The result is thread 0's.
 template <class Element, class Combine>
 SKELETON Partial fold(size_t start, size_t end, Partial sum, Element element, Combine combine) {
@@ -59,9 +68,9 @@ SKELETON void reduce(Tiling tiling, unsigned long long* scratch, Partial identit
       // The first fence releases this block's result to whoever sees its count. The second acquires
       // all the others' for the last, and the barrier passes them on to the rest of its threads.
       // The counter wraps to zero, ready for the next launch.
-      __threadfence();
+      fence();
       is_last = atomicInc((unsigned*)scratch, gridDim.x - 1) == gridDim.x - 1;
-      if (is_last) __threadfence();
+      if (is_last) fence();
     }
     __syncthreads();
     if (!is_last) return;

@@ -98,7 +98,8 @@ impl Graph {
     /// # Errors
     ///
     /// Those of `steps`. [`Error::InvalidArgument`] if the kernels, the kinds of copy, the loops or
-    /// the dependences differ. The graph is then unchanged.
+    /// the dependences differ. The graph is then unchanged. A shape that the GPU cannot run is refused
+    /// only by the next replay, and another update mends that.
     pub fn update(&mut self, steps: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<()> {
         let steps = Recorder::run(&self.device, steps)?;
         self.program = Arc::new(self.program.updated(steps)?);

@@ -19,7 +19,8 @@ const DEEPEST: usize = 8;
 /// Takes down the steps of a [`Graph`](super::Graph), up to 1,024 of them.
 ///
 /// They have the effect of running in order. Those that do not conflict may run at the same time.
-/// Each call refuses what [`Permit::launch`](crate::Permit::launch) would, and then records nothing.
+/// Each call checks its arguments as [`Permit::launch`](crate::Permit::launch) does, and records nothing
+/// if it fails.
 pub struct Recorder {
     device: Device,
     steps: Vec<Step>,
@@ -102,6 +103,7 @@ impl Recorder {
         if self.count >= MOST_STEPS {
             return Err(Error::invalid_argument(format!("a graph has at most {MOST_STEPS} steps")));
         }
+        job.accesses().iter().try_for_each(|(region, _)| region.allocation.check_not_revoked())?;
         job.check_is_on(&self.device)
     }
 

@@ -12,6 +12,7 @@ on_every_backend!(
     random_graphs_match_a_sequential_run,
     a_replay_keeps_the_values_that_it_was_given,
     a_graph_owns_its_buffers,
+    an_update_may_change_lengths,
     the_host_is_reached_through_mapped_memory,
     loops_run_until_the_flag_clears,
     loops_nest,
@@ -92,6 +93,31 @@ async fn a_replay_keeps_the_values_that_it_was_given(rig: Rig) -> Result<()> {
     Ok(())
 }
 
+async fn an_update_may_change_lengths(rig: Rig) -> Result<()> {
+    const LEN: usize = 20_000;
+    let (ones, flag) = (rig.streams[0].upload(&vec![1; LEN]).await?, rig.device.zeroed(1).await?);
+    let all = rig.device.zeroed(4 * LEN).await?;
+    let steps = |graph: &mut Recorder, first: usize, len: usize| {
+        let part = |index: usize| all.slice(index * LEN..index * LEN + len);
+        graph.zero(&mut part(first)?)?;
+        graph.launch(&rig.mix, (&ones.slice(..len)?, &mut part(first)?, len as u32, 2, 0))?;
+        graph.copy(&part(first)?, &mut part(first + 1)?)
+    };
+    let both = |graph: &mut Recorder, len| {
+        steps(graph, 0, len)?;
+        graph.repeat(&mut flag.clone(), 1, |body, _| steps(body, 2, len))
+    };
+    let mut graph = rig.device.record("growing", |graph| both(graph, 1)).await?;
+    for len in [7, LEN, 300] {
+        rig.streams[0].write(&vec![9; 4 * LEN], &mut all.clone()).await?;
+        graph.update(|graph| both(graph, len))?;
+        rig.streams[0].replay(&mut graph).await?;
+        let expected = (0..4 * LEN).map(|index| if index % LEN < len { 3 } else { 9 });
+        assert!(rig.pool.download(&all).await?.into_iter().eq(expected), "{len}");
+    }
+    Ok(())
+}
+
 async fn a_graph_owns_its_buffers(rig: Rig) -> Result<()> {
     let (input, output) = (rig.streams[0].upload(&[5; 4]).await?, rig.device.zeroed(4).await?);
     let kernel = rig.device.load(mix_def()).await?;
@@ -132,8 +158,12 @@ async fn the_host_is_reached_through_mapped_memory(rig: Rig) -> Result<()> {
     permit.finish()?.await?;
     assert_eq!(output.read()?, [12 * 31 + 3, 11 * 31 + 2, 12 * 31 + 3]);
     assert!(input.write(&[0]).is_err() && rig.device.mapped::<u64>(usize::MAX).await.is_err());
-    drop((input, output, graph));
-    rig.settle().await
+    // Copies have all the staging, whatever is mapped.
+    rig.settle().await?;
+    input.buffer().revoke("gone");
+    assert!(input.read().is_err());
+    assert!(rig.device.record("late", |graph| graph.zero(&mut input.buffer())).await.is_err());
+    Ok(())
 }
 
 /// The number, the flag, and an amount. It adds 1, and raises the flag unless that gives a

@@ -25,6 +25,7 @@ pub(crate) struct Image {
 impl Image {
     /// It blocks.
     pub fn new(kernel: &str, source: &Source, capability: (u32, u32)) -> Result<Self> {
+        let kernel = source.entry.as_deref().unwrap_or(kernel);
         let read = |path: &Path| {
             let log = |error| format!("cannot read {}: {error}", path.display());
             fs::read(path).map_err(|error| Error::Compile { name: kernel.into(), log: log(error) })

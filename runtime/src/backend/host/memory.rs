@@ -42,11 +42,25 @@ pub(super) fn allocate(bytes: usize, workers: &ThreadPool) -> Result<usize> {
     let block = unsafe { slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), bytes) };
     let clear = |part: &mut [MaybeUninit<u8>]| part.fill(MaybeUninit::new(0));
     if bytes > LARGE {
+        prefer_huge_pages(block);
         workers.install(|| block.par_chunks_mut(LARGE).for_each(clear));
     } else {
         clear(block);
     }
     Ok(start.expose_provenance())
+}
+
+/// Asks Linux to back fresh `memory` with huge pages, which are quicker to fault in and to walk.
+pub fn prefer_huge_pages<T>(memory: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, bytes) = (memory.as_mut_ptr().cast::<u8>(), size_of_val(memory));
+    let skipped = start.align_offset(HUGE_PAGE);
+    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    #[cfg(target_os = "linux")]
+    if whole > 0 {
+        // SAFETY: the range lies in `memory`, and this advice changes none of its contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
+    }
 }
 
 /// # Safety

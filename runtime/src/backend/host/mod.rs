@@ -16,7 +16,7 @@ use rayon::ThreadPool;
 
 pub(crate) use self::execute::Function;
 pub(crate) use self::memory::Claim;
-pub use self::memory::host_free_memory;
+pub use self::memory::{host_free_memory, prefer_huge_pages};
 pub(crate) use self::poison::Poison;
 use self::queues::Queues;
 use self::schedule::Scheduler;

@@ -15,10 +15,9 @@ use super::{Label, Place, Slice, TraceFile};
 const MOST_BYTES: usize = 16 << 20;
 /// It comes round by itself, since waking it would cost a worker a system call.
 const ROUND: Duration = Duration::from_millis(10);
-/// The trace format wants numbers for processes and threads. Those of devices and streams lie above
-/// any that a thread gets.
-const DEVICES: u64 = 1 << 30;
-const STREAMS_PER_DEVICE: u64 = 2048;
+/// The format wants numbers for processes and threads. A device gets a multiple of this, and its
+/// streams count on from there.
+const PER_DEVICE: u64 = 10_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Queue(Mutex<Backlog>);
@@ -69,7 +68,7 @@ pub(super) fn run(queue: &Queue, output: impl Write) -> io::Result<u64> {
 struct Writer<W: Write> {
     output: BufWriter<W>,
     /// The processes and threads that have been given a name.
-    named: HashSet<(&'static str, u64)>,
+    named: HashSet<(&'static str, u64, u64)>,
     latest: u64,
 }
 
@@ -130,7 +129,7 @@ impl<W: Write> Writer<W> {
         (pid, tid): (u64, u64),
         name: impl FnOnce() -> String,
     ) -> io::Result<()> {
-        match self.named.insert((what, tid)) {
+        match self.named.insert((what, pid, tid)) {
             true => self.event(&json!({ "name": what, "ph": "M", "pid": pid, "tid": tid, "args": { "name": name() } })),
             false => Ok(()),
         }
@@ -146,9 +145,8 @@ impl<W: Write> Writer<W> {
             }
             Place::Stream => {
                 let number = |field| label.field(field).and_then(Value::as_u64).unwrap_or(0);
-                let (pid, stream) =
-                    (DEVICES + STREAMS_PER_DEVICE * number("device_id"), number("stream"));
-                let tid = pid + 1 + stream;
+                let (pid, stream) = (PER_DEVICE * (1 + number("device_id")), number("stream"));
+                let tid = pid + stream;
                 self.name("process_name", (pid, pid), || {
                     text("device").unwrap_or_default().into()
                 })?;
