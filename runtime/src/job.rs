@@ -55,7 +55,7 @@ pub(crate) struct Job {
     pub op: Op,
     pub args: Args,
     /// Set when one of the CPU's threads takes it up.
-    pub started: OnceLock<Instant>,
+    pub started: OnceLock<Box<Instant>>,
     /// Set by the host's backend, before any later event fires.
     pub outcome: OnceLock<Box<Outcome>>,
 }

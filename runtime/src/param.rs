@@ -67,7 +67,7 @@ pub struct Args {
     words: SmallVec<[u64; 6]>,
     buffers: SmallVec<[(Region, Access); 2]>,
     /// The length of each `Vec<P>`.
-    counts: SmallVec<[usize; 2]>,
+    counts: Vec<usize>,
 }
 
 impl Args {

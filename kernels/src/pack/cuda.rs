@@ -11,8 +11,8 @@ use crate::SIDE;
 use crate::cuda::trace::{Traced, emit, traced};
 use crate::cuda::{module, record};
 
-/// For a row, with four cells each.
-pub(super) const THREADS: u32 = 128;
+/// For a row, with two cells each. With more, a row that starts in the middle of a cache line is slow.
+pub(super) const THREADS: u32 = 256;
 
 #[derive(Clone, Copy)]
 struct Input<'a> {

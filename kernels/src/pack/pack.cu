@@ -42,11 +42,9 @@ struct Row {
 
 // All loads come before any store, which the compiler could not move them past.
 template <class Cell> SKELETON void for_row(double* out, Cell cell) {
-  // Padding starts every other row in the middle of a cache line, so threads start at the next.
-  unsigned first = threadIdx.x + size_t(out) / sizeof(double) % 16;
   double values[512 / THREADS];
 #pragma unroll
-  for (int i = 0; i < 512 / THREADS; ++i) values[i] = cell((first + i * THREADS) % 512);
+  for (int i = 0; i < 512 / THREADS; ++i) values[i] = cell(i * THREADS + threadIdx.x);
 #pragma unroll
-  for (int i = 0; i < 512 / THREADS; ++i) out[(first + i * THREADS) % 512] = values[i];
+  for (int i = 0; i < 512 / THREADS; ++i) out[i * THREADS + threadIdx.x] = values[i];
 }

@@ -26,7 +26,7 @@ pub use self::elements::{Buffers, BuffersMut, Elements, Numbers};
 use crate::{Codegen, Machine, Number};
 
 const LANES: usize = 256;
-const MOST_TILES: usize = 4096;
+const MOST_TILES: usize = 1024;
 /// A GPU's thread loads this many rows at once: `BATCH` in `reduce.cu`.
 const BATCH: usize = 8;
 /// Further streams share them, and their reductions then wait for each other.

@@ -23,18 +23,11 @@ SKELETON void fence() {
 // The result is thread 0's.
 template <class Element, class Combine>
 SKELETON Partial fold(size_t start, size_t end, Partial sum, Element element, Combine combine) {
-  size_t first = start + threadIdx.x;
-  Partial batch[BATCH];
-  for (; first + (BATCH - 1) * THREADS < end; first += BATCH * THREADS) {
+  for (size_t first = start + threadIdx.x; first < end; first += BATCH * THREADS) {
+    Partial batch[BATCH];
+    // Reading the last element again keeps the loads free of branches.
 #pragma unroll
-    for (int i = 0; i < BATCH; ++i) batch[i] = element(first + i * THREADS);
-#pragma unroll
-    for (int i = 0; i < BATCH; ++i) sum = combine(sum, batch[i]);
-  }
-  if (first < end) {
-    // Reading the first element again keeps the loads free of branches.
-#pragma unroll
-    for (int i = 0; i < BATCH; ++i) batch[i] = element(first + i * THREADS < end ? first + i * THREADS : first);
+    for (int i = 0; i < BATCH; ++i) batch[i] = element(first + i * THREADS < end ? first + i * THREADS : end - 1);
 #pragma unroll
     for (int i = 0; i < BATCH; ++i)
       if (first + i * THREADS < end) sum = combine(sum, batch[i]);

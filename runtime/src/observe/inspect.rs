@@ -121,8 +121,10 @@ fn stream_state(timeline: &Timeline, track: &Track, deadline: &mut Option<Instan
     let let_go = (lane.entries().zip(state.at_head()))
         .filter(|(_, operation)| operation.waits_for.is_empty())
         .filter_map(|(entry, _)| entry.context.as_ref()?.last_held.get());
-    let free_since =
-        let_go.chain(closed).chain(job.started.get().copied()).fold(at_head, Instant::max);
+    let free_since = let_go
+        .chain(closed)
+        .chain(job.started.get().map(|started| **started))
+        .fold(at_head, Instant::max);
     state.head_queued_seconds = (at_head - head.submitted).as_secs_f64();
     state.head_seconds = (now - free_since).as_secs_f64();
     state

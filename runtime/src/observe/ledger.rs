@@ -24,9 +24,9 @@ const MOST_NAMES: usize = 1024;
 /// The nth operation of a name is timed with a chance of at least this over n.
 const ALWAYS_TIMED: u64 = 8;
 /// Once that has worn off, there is about one timing for this much work,
-const SECONDS_PER_TIMING: f64 = 1e-3;
+const SECONDS_PER_TIMING: f64 = 4e-3;
 /// or for this many operations.
-const LONGEST_GAP: f64 = 256.0;
+const LONGEST_GAP: f64 = 1024.0;
 
 /// How an operation was submitted.
 #[derive(Clone, Copy)]
@@ -204,7 +204,7 @@ mod tests {
 
     /// The share of operations that are timed, and the error of their estimated mean.
     fn sample(seconds: impl Fn(u64) -> f64) -> (f64, f64) {
-        const COUNT: u64 = 400_000;
+        const COUNT: u64 = 3_000_000;
         let mut ledger = Ledger { rng: Rng::with_seed(1), ..Ledger::new() };
         let (job, start) = (Job::new(Op::Zero, Default::default()), Instant::now());
         for seq in 0..COUNT {
@@ -222,12 +222,12 @@ mod tests {
     #[test]
     fn sampling_is_sparse_for_tiny_work_and_blind_to_its_rhythm() {
         let (share, error) = sample(|seq| if seq % 4 == 0 { 5e-6 } else { 1e-6 });
-        assert!(share < 0.005 && error < 0.05, "{share} {error}");
+        assert!(share < 0.0015 && error < 0.05, "{share} {error}");
     }
 
     #[test]
     fn long_work_is_always_timed() {
-        let (share, error) = sample(|seq| 2e-3 + 1e-9 * seq as f64);
+        let (share, error) = sample(|seq| 5e-3 + 1e-9 * seq as f64);
         assert!(share == 1.0 && error < 1e-6, "{share} {error}");
     }
 }

@@ -78,7 +78,7 @@ impl Scheduler {
                 Some(Step::Run(job)) => {
                     drop(state);
                     ran = true;
-                    job.started.get_or_init(Instant::now);
+                    job.started.get_or_init(|| Box::new(Instant::now()));
                     // SAFETY: the job came through `Driver::enqueue`, and its stream has finished
                     // every earlier step and wait.
                     job.end(unsafe { execute(&job) });
