@@ -3,6 +3,7 @@
 //! The graph keeps no memory alive: each replay's job does. An update only makes a new program, and
 //! a replay first brings the graph in line with its own. That does not affect earlier replays.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
@@ -19,6 +20,21 @@ use crate::job::{Job, Op, Transfer};
 use crate::{Result, Shape, Source};
 
 const STEER_LOOP: (&str, &str) = ("steer_loop", include_str!("loops.cu"));
+
+/// A primary context lasts as long as the process, and so can this, since loading and unloading
+/// can wait for the whole GPU. It blocks.
+fn steer_loop(gpu: &Gpu) -> Result<Arc<Function>> {
+    static LOADED: Mutex<BTreeMap<usize, Arc<Function>>> = Mutex::new(BTreeMap::new());
+    let (name, code) = STEER_LOOP;
+    let load = || Function::load(gpu.clone(), name.into(), &Source::cuda(code)).map(Arc::new);
+    if !gpu.context.is_primary() {
+        return load();
+    }
+    Ok(match LOADED.lock().entry(gpu.context.ordinal()) {
+        Entry::Occupied(loaded) => loaded.get().clone(),
+        Entry::Vacant(place) => place.insert(load()?).clone(),
+    })
+}
 
 pub(crate) struct Executable {
     gpu: Gpu,
@@ -232,9 +248,7 @@ impl Builder<'_> {
 impl Executable {
     /// It blocks.
     pub fn new(gpu: Gpu, program: &Program) -> Result<Self> {
-        let (name, code) = STEER_LOOP;
-        let load = |_| Function::load(gpu.clone(), name.into(), &Source::cuda(code)).map(Arc::new);
-        let steer = program.status.as_ref().map(load).transpose()?;
+        let steer = program.status.as_ref().map(|_| steer_loop(&gpu)).transpose()?;
         let _bound = gpu.bind()?;
         let (graph, exec) = (Handle(ptr::null_mut()), Handle(ptr::null_mut()));
         let functions = steer.iter().cloned().collect();
